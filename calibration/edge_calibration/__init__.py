@@ -1,0 +1,1 @@
+"""Arrays in, settings out: splits, fusion, confidence, the unknown threshold, metrics and reports."""

@@ -1,0 +1,1 @@
+"""What is stored: the bundle format, the patch index and the prototype bank."""
