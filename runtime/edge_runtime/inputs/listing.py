@@ -1,0 +1,161 @@
+"""From what a user names on the command line to lists of photos. No image is opened here."""
+
+import logging
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from edge_galleries.errors import InputError
+from edge_runtime.inputs.folders import PHOTO_SUFFIXES, find_photos
+from edge_runtime.inputs.names import as_text
+from edge_runtime.inputs.tables import TABLE_SUFFIXES, read_table
+
+logger = logging.getLogger(__name__)
+
+Split = Literal["train", "val", "test"]
+_SPLITS: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+# Either system's, because a table is often written on Windows and read on Linux.
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A labelled photo. `path` opens it on this machine, and `name` may be stored and shown anywhere."""
+
+    path: Path
+    name: str
+    label: str
+    group: str | None = None
+    split: Split | None = None
+    notes: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+def list_photos(path: Path) -> list[Photo]:
+    """PHOTOS: a folder with one sub-folder per class, in natural order, or a table, in row order."""
+    kind = _kind(path)
+    if kind == "image":
+        raise InputError(f"{as_text(path)} is neither a folder of photos nor a table (.csv, .tsv or .txt).")
+    return _folder_photos(path) if kind == "folder" else _table_photos(path)
+
+
+def list_inputs(paths: Sequence[Path]) -> list[list[Path]]:
+    """PATH...: the files of each source, which is a folder, a table or a run of loose files, in input order."""
+    sources = []
+    for kind, run in groupby(paths, _kind):
+        if kind == "image":
+            sources.append(list(run))
+        elif kind == "folder":
+            sources += [find_photos(folder) for folder in run]
+        else:
+            sources += [[_locate(table, row.cells["path"]) for row in read_table(table, ["path"])] for table in run]
+    return sources
+
+
+def _kind(path: Path) -> Literal["folder", "table", "image"]:
+    # os.path answers False where pathlib raises, as for a name too long or a locked parent.
+    if os.path.isdir(path):  # noqa: PTH112
+        return "folder"
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return "table"
+    if path.suffix.lower() not in PHOTO_SUFFIXES and not os.path.lexists(path):  # A mistyped folder, most likely.
+        raise InputError(f"{as_text(path)} does not exist.")
+    return "image"
+
+
+def _folder_photos(folder: Path) -> list[Photo]:
+    found = {path: [as_text(part) for part in path.relative_to(folder).parts] for path in find_photos(folder)}
+    if all(len(parts) == 1 for parts in found.values()):
+        label = as_text(Path(os.path.abspath(folder)).name) or "photos"  # noqa: PTH100 (A link keeps its own name.)
+        return [Photo(path, parts[0], label) for path, parts in found.items()]
+
+    tops = {parts[0].lower() for parts in found.values() if len(parts) > 1}
+    nested = {parts[0].lower() for parts in found.values() if len(parts) > 2}
+    only_splits = tops <= _SPLITS.keys()
+    if only_splits and len(tops) > 1 and not nested:
+        raise InputError(f"{as_text(folder)} is split into {', '.join(sorted(tops))}, with no class folders inside.")
+    # A class may be called "test", so beside other folders it takes a train folder with classes to make a split.
+    is_split = bool(nested) if only_splits else any(_SPLITS.get(top) == "train" for top in nested)
+
+    photos, classless = [], []
+    for path, parts in found.items():
+        name, split = "/".join(parts), _SPLITS.get(parts[0].lower()) if is_split else None
+        inside = parts[1:] if is_split else parts
+        if len(inside) < 2 or (is_split and split is None):
+            classless.append(name)
+        else:
+            photos.append(Photo(path, name, inside[0], split=split))
+    if classless:
+        logger.warning(
+            "%s: left out %d image(s) that are in no class folder%s: %s",
+            as_text(folder),
+            len(classless),
+            " of a split" if is_split else "",
+            ", ".join(classless[:5]) + (", ..." if len(classless) > 5 else ""),
+        )
+    if len(tops) == 1 and nested and not is_split:  # As unpacking an archive leaves it.
+        logger.warning(
+            "%s has one class, %s. If the folders inside that are the classes, name it instead.",
+            *(as_text(folder), photos[0].label),
+        )
+    _check_labels(folder, photos, [photo.name for photo in photos])
+    return photos
+
+
+def _table_photos(table: Path) -> list[Photo]:
+    rows = read_table(table, ["path", "label"])
+    photos = []
+    for row, name in zip(rows, _portable_names([row.cells["path"] for row in rows]), strict=True):
+        notes = {as_text(column): cell for column, cell in row.cells.items()}
+        path, label, group, split = (notes.pop(column, "") for column in ("path", "label", "group", "split"))
+        if split and split.lower() not in _SPLITS:
+            raise InputError(f"{as_text(table)}, row {row.number}, has the split {split!r}; use train, val or test.")
+        label = " ".join(as_text(label).split())  # A no-break space or a wrapped cell must not make a second class.
+        photos.append(
+            Photo(_locate(table, path), name, label, as_text(group) or None, _SPLITS.get(split.lower()), notes)
+        )
+    _check_labels(table, photos, [f"row {row.number}" for row in rows])
+    return photos
+
+
+def _locate(table: Path, cell: str) -> Path:
+    cell = cell.replace("\\", "/")
+    if not cell.isascii():  # Files that came through macOS spell accents apart, and tables rarely do.
+        for spelling in (cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell)):
+            if os.path.lexists(table.parent / spelling):
+                return table.parent / spelling
+    return Path(cell) if _ABSOLUTE.match(cell) else table.parent / cell
+
+
+def _portable_names(cells: list[str]) -> list[str]:
+    """Relative paths as they are, and absolute ones from below the folder that they share."""
+    names = [posixpath.normpath(as_text(cell).replace("\\", "/")) for cell in cells]
+    absolute = {name: _ABSOLUTE.split(name, 1)[1].lstrip("/").split("/") for name in names if _ABSOLUTE.match(name)}
+    shared = len(os.path.commonprefix([parts[:-1] for parts in absolute.values()]))  # noqa: RUF071 (Of lists.)
+    return ["/".join(absolute[name][shared:]) if name in absolute else name for name in names]
+
+
+def _check_labels(source: Path, photos: list[Photo], places: list[str]) -> None:
+    first_seen: dict[str, tuple[str, str]] = {}
+    for photo, place in zip(photos, places, strict=True):
+        if not photo.label:
+            raise InputError(f"{as_text(source)}, {place}, has an empty label.")
+        label, first_place = first_seen.setdefault(photo.label.lower(), (photo.label, place))
+        if label != photo.label:
+            raise InputError(
+                f"{as_text(source)} has labels that differ only by letter case: {label!r} ({first_place}) and "
+                f"{photo.label!r} ({place}). Spell them alike, or give them different names."
+            )
