@@ -123,10 +123,9 @@ def _table_photos(table: Path) -> list[Photo]:
         path, label, group, split = (notes.pop(column, "") for column in ("path", "label", "group", "split"))
         if split and split.lower() not in _SPLITS:
             raise InputError(f"{as_text(table)}, row {row.number}, has the split {split!r}; use train, val or test.")
-        label = " ".join(as_text(label).split())  # A no-break space or a wrapped cell must not make a second class.
-        photos.append(
-            Photo(_locate(table, path), name, label, as_text(group) or None, _SPLITS.get(split.lower()), notes)
-        )
+        # A no-break space or a wrapped cell must not make a second class or part.
+        label, group = (" ".join(as_text(cell).split()) for cell in (label, group))
+        photos.append(Photo(_locate(table, path), name, label, group or None, _SPLITS.get(split.lower()), notes))
     _check_labels(table, photos, [f"row {row.number}" for row in rows])
     return photos
 
