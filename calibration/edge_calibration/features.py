@@ -1,0 +1,55 @@
+"""What recognition knows of a frame, and of a gallery."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from edge_galleries.arrays import unit
+
+# The paper's windows, as (size, stride) on a frame whose short side is 256. The first is the single-scale branch.
+SCALES = ((224, 112), (160, 80), (96, 48))
+
+
+@dataclass(frozen=True)
+class Features:
+    whole: np.ndarray  # (dim,) float32, unit length
+    windows: np.ndarray  # (windows, dim) float16 or float32, unit length
+    scales: np.ndarray  # (windows,) index into SCALES
+    colour: np.ndarray  # (3,) as `colour.measure_colour` gives it
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, scales: np.ndarray, colour: Sequence[float]) -> "Features":
+        """From an embedder's (tiles, 1 + windows, dim) vectors and the scales of one tile's windows.
+
+        The whole-image vector is joined with the mean window: a class token alone describes the object in a
+        photo more than its surface.
+        """
+        windows = vectors[:, 1:].reshape(-1, vectors.shape[-1])
+        both = unit(vectors[:, 0].mean(axis=0, dtype=np.float32)) + unit(windows.mean(axis=0, dtype=np.float32))
+        return cls(unit(both), windows, np.tile(scales, len(vectors)), np.asarray(colour))
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Labelled photos. To be fitted on, it needs a photo of every class."""
+
+    features: Sequence[Features]
+    labels: np.ndarray  # (photos,) class numbers
+    groups: np.ndarray  # (photos,) the same number for photos of one physical part
+
+    def __getitem__(self, rows: np.ndarray) -> "Gallery":
+        return Gallery([self.features[row] for row in rows], self.labels[rows], self.groups[rows])
+
+    @cached_property
+    def wholes(self) -> np.ndarray:
+        return wholes_of(self.features)
+
+
+def wholes_of(features: Sequence[Features]) -> np.ndarray:
+    return np.stack([each.whole for each in features])
+
+
+def colours_of(features: Sequence[Features]) -> np.ndarray:
+    return np.stack([each.colour for each in features])

@@ -1,0 +1,117 @@
+"""RAGL-MR from features to an answer. Validation and the station both run this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from edge_calibration.colour import ClassColours, with_colour
+from edge_calibration.confidence import confidence, confidence_cues
+from edge_calibration.features import Features, Gallery, colours_of, wholes_of
+from edge_calibration.fusion import fuse
+from edge_calibration.projection import Projection, Scatter
+from edge_calibration.unknown import Neighbourhoods, class_spacings, with_colour_distance
+from edge_calibration.votes import PatchVotes, window_scatter
+from edge_galleries.arrays import Arrays, softmax
+from edge_galleries.prototypes import PrototypeBank
+from edge_galleries.settings import PrototypeSetting, Settings
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a gallery says of some queries, before it is weighed."""
+
+    branches: np.ndarray  # (queries, 3, classes): q_s, q_m and q_g
+    distances: np.ndarray  # (queries, classes), in each class's spacings
+    colour: np.ndarray  # (queries, classes) scores
+    colour_distances: np.ndarray  # (queries, classes), in each class's spreads
+
+    @classmethod
+    def join(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Answers:
+    evidence: Evidence
+    scores: np.ndarray  # (queries, classes), summing to 1
+    distances: np.ndarray  # (queries, classes), with colour where it counts
+    cues: np.ndarray  # (queries, 4)
+    confidence: np.ndarray  # (queries,)
+    novelty: np.ndarray  # (queries,): above 1 is unknown
+
+    @property
+    def unknown(self) -> np.ndarray:
+        return self.novelty > 1
+
+
+def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> Answers:
+    scores = with_colour(fuse(evidence.branches, settings.fusion), evidence.colour, settings.colour)
+    distances = evidence.distances
+    if settings.colour.weight:
+        distances = with_colour_distance(distances, evidence.colour_distances)
+    cues = confidence_cues(scores, distances, class_sizes)
+    novelty = distances.min(axis=1) / settings.unknown_threshold
+    return Answers(evidence, scores, distances, cues, confidence(cues, settings.confidence), novelty)
+
+
+def global_scores(bank: PrototypeBank, projected: np.ndarray, setting: PrototypeSetting) -> np.ndarray:
+    """Equation 12: q_g, (queries, classes)."""
+    return softmax(setting.tau * bank.similarities(projected, setting.aggregation, setting.tau))
+
+
+def fit_arrays(gallery: Gallery, settings: Settings) -> Arrays:
+    """All that is learned from a gallery and stored in its bundle."""
+    windows = window_scatter(gallery).projection(settings.votes.projection)
+    wholes = Scatter(gallery.wholes, gallery.labels).projection(settings.prototypes.projection)
+    bank = PrototypeBank.build(wholes(gallery.wholes), gallery.labels, settings.prototypes.count)
+    colours = ClassColours.fit(colours_of(gallery.features), gallery.labels)
+    return {
+        "window_centre": windows.centre,
+        "window_matrix": windows.matrix,
+        "whole_centre": wholes.centre,
+        "whole_matrix": wholes.matrix,
+        "prototypes": bank.vectors,
+        "prototype_counts": bank.counts,
+        "colour_centres": colours.centres,
+        "colour_spreads": colours.spreads,
+        "spacings": class_spacings(gallery),
+    }
+
+
+def build_search(gallery: Gallery, fitted: Arrays) -> Arrays:
+    """All that is searched. It follows from the bundle, so a station builds it and caches it."""
+    return {"wholes": gallery.wholes, **PatchVotes.build(_projection(fitted, "window"), gallery).to_arrays()}
+
+
+def _projection(fitted: Arrays, name: str) -> Projection:
+    return Projection(fitted[f"{name}_centre"], fitted[f"{name}_matrix"])
+
+
+class Recogniser:
+    def __init__(self, settings: Settings, labels: np.ndarray, fitted: Arrays, search: Arrays) -> None:
+        self.settings = settings
+        self.class_sizes = np.bincount(labels)
+        self.votes = PatchVotes.from_arrays(search, _projection(fitted, "window"), labels)
+        self._project = _projection(fitted, "whole")
+        self._bank = PrototypeBank(fitted["prototypes"], fitted["prototype_counts"])
+        self._colours = ClassColours(fitted["colour_centres"], fitted["colour_spreads"])
+        self._neighbourhoods = Neighbourhoods(search["wholes"], labels, fitted["spacings"])
+
+    @classmethod
+    def fit(cls, gallery: Gallery, settings: Settings) -> "Recogniser":
+        fitted = fit_arrays(gallery, settings)
+        return cls(settings, gallery.labels, fitted, build_search(gallery, fitted))
+
+    def evidence(self, queries: Sequence[Features]) -> Evidence:
+        wholes = wholes_of(queries)
+        local = self.votes.scores(queries, self.settings.votes)
+        whole = global_scores(self._bank, self._project(wholes), self.settings.prototypes)
+        return Evidence(
+            np.concatenate([local, whole[:, None]], axis=1),
+            self._neighbourhoods.distances(wholes),
+            *self._colours.compare(colours_of(queries), self.settings.colour.lightness),
+        )
+
+    def recognise(self, queries: Sequence[Features]) -> Answers:
+        return weigh(self.evidence(queries), self.settings, self.class_sizes)

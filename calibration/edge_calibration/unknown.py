@@ -1,0 +1,78 @@
+"""How unlike the gallery a frame is, and the threshold past which it is `unknown`.
+
+This uses the unprojected vectors: a projection keeps only what separates the classes it was fitted on.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from edge_calibration.features import Gallery
+
+# Colour adds to the distance only beyond this many spreads from a class's own.
+_COLOUR_MARGIN = 3.0
+# Cosine distances: below the first, rounding decides; the second stands in where no class has two parts.
+_LEAST_SPACING = 0.005
+_UNMEASURED_SPACING = 0.2
+_BLOCK = 1024
+
+
+class Neighbourhoods:
+    """The gallery's whole-image vectors, and how far apart each class's own photos usually lie."""
+
+    def __init__(self, wholes: np.ndarray, labels: np.ndarray, spacings: np.ndarray) -> None:
+        order = np.argsort(labels, kind="stable")
+        self._wholes = wholes[order]
+        self._starts = np.searchsorted(labels[order], np.arange(len(spacings)))
+        self.spacings = spacings
+
+    def distances(self, wholes: np.ndarray) -> np.ndarray:
+        """To the nearest photo of each class, in that class's spacings: (queries, classes)."""
+        nearest = np.maximum.reduceat(wholes @ self._wholes.T, self._starts, axis=1)
+        return np.maximum(1 - nearest, 0) / self.spacings
+
+
+def class_spacings(gallery: Gallery) -> np.ndarray:
+    """Each class's usual distance from a photo to the nearest of another part: (classes,).
+
+    Distances in this unit mean the same in a small gallery and a large one, so a threshold set in
+    cross-validation still holds for the final fit. Half of it (on a log scale) is shared by all classes, which
+    keeps a varied class from claiming every unknown surface.
+    """
+    classes = gallery.labels.max() + 1
+    nearest, typical = np.full((2, classes), np.nan)
+    for label in range(classes):
+        rows = gallery.labels == label
+        wholes, groups = gallery.wholes[rows], gallery.groups[rows]
+        if len(np.unique(groups)) > 1:
+            sample = slice(None, None, 1 + len(wholes) // _BLOCK)
+            apart = np.where(groups[sample, None] == groups, np.nan, 1 - wholes[sample] @ wholes.T)
+            nearest[label], typical[label] = np.median(np.nanmin(apart, axis=1)), np.nanmedian(apart)
+    if np.isnan(nearest).all():
+        others = Neighbourhoods(gallery.wholes, gallery.labels, np.ones(classes)).distances(gallery.wholes[:_BLOCK])
+        others[np.arange(len(others)), gallery.labels[:_BLOCK]] = np.inf
+        half_way = np.median(others.min(axis=1)) / 2 if classes > 1 else 0
+        return np.full(classes, max(half_way, _UNMEASURED_SPACING))
+    # A class of one part is as far from its next photo as any two photos of a class are.
+    spacings = np.where(np.isnan(nearest), np.nanmedian(typical), np.sqrt(np.abs(nearest * np.nanmedian(nearest))))
+    return np.maximum(spacings, _LEAST_SPACING)
+
+
+def with_colour_distance(distances: np.ndarray, colour_distances: np.ndarray) -> np.ndarray:
+    """Makes a known pattern in a new tint distant too."""
+    return distances + np.maximum(colour_distances - _COLOUR_MARGIN, 0)
+
+
+def unknown_threshold(known: np.ndarray, rate: float) -> float:
+    """The distance that a share `rate` of new known frames will pass, from the distances of held-out photos."""
+    if rate == 0:
+        return float(np.finfo(np.float32).max)
+    count = len(known)
+    if rate * (count + 1) >= 1:
+        return float(np.quantile(known, 1 - rate, method="weibull"))
+    # Too few photos to reach so far into the tail: use the prediction bound of a log-normal.
+    logs = np.log(np.maximum(known, 0.1))
+    z = NormalDist().inv_cdf(1 - rate)
+    t = z + (z**3 + z) / (4 * max(count - 1, 1))
+    bound = np.exp(logs.mean() + t * logs.std(ddof=count > 1) * np.sqrt(1 + 1 / count))
+    return float(max(bound, known.max()))

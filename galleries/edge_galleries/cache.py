@@ -1,0 +1,66 @@
+"""This machine's cache of what can be worked out again: indexes, embeddings, graphs and timings."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from edge_galleries.arrays import Arrays, pack, unpack
+from edge_galleries.atomic import write_whole
+
+log = logging.getLogger(__name__)
+
+# Raise this when the same inputs start to give another cached value.
+_REVISION = 1
+_KEEP_SECONDS = 30 * 24 * 3600
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("SURFACE_EDGE_CACHE") or platformdirs.user_cache_dir("surface-edge")
+    return Path(base) / "surface-edge-entries"
+
+
+class Entry:
+    """One cached value. A missing or damaged one reads as None, and a failure to store it is no error."""
+
+    def __init__(self, kind: str, *key: object) -> None:
+        digest = hashlib.sha256(msgspec.json.encode([_REVISION, *key])).hexdigest()
+        self.path = cache_folder() / kind / f"{digest}.npz"
+
+    def read(self) -> Arrays | None:
+        try:
+            with self.path.open("rb") as file:
+                arrays = unpack(file)  # The archive's checksums catch damage.
+        except Exception:  # A damaged archive can raise nearly anything, and the answer is always to rebuild.
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self.path)
+        return arrays
+
+    def write(self, arrays: Arrays) -> None:
+        try:
+            write_whole(self.path, pack(arrays))
+        except OSError as error:
+            log.debug("Not cached: %s", error)
+
+    def get(self, build: Callable[[], Arrays]) -> Arrays:
+        arrays = self.read()
+        if arrays is None:
+            arrays = build()
+            self.write(arrays)
+        return arrays
+
+
+def forget_unused() -> None:
+    """Deletes the entries that nothing has used for 30 days."""
+    for path in cache_folder().glob("*/*"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEEP_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()

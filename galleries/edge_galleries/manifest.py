@@ -1,0 +1,149 @@
+"""The manifest: one unchanging version of a bundle. docs/bundles.md describes the format."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from edge_galleries.errors import InputError
+from edge_galleries.settings import Settings, Stored
+
+FORMAT = 1
+FOLDERS = ("arrays", "models", "photos", "vectors")
+
+# A file's name is its SHA-256, so the manifest holds every file's hash and cannot point outside the bundle.
+FILE_PATTERN = rf"\A({'|'.join(FOLDERS)})/[0-9a-f]{{64}}\.[a-z]{{3,4}}\Z"
+FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
+Shape = tuple[int, int]  # height, width
+Precision = Literal["fp32", "fp16", "int8"]
+Patches = Literal["pooled", "crops"]
+
+
+class Graph(Stored, frozen=True):
+    """A network for one input shape. Graphs may share a weights file."""
+
+    file: FileName
+    weights: FileName
+
+
+class Variant(Stored, frozen=True):
+    """A model at one precision, with a graph for each of the model's shapes."""
+
+    name: str
+    precision: Precision
+    engines: tuple[str, ...]
+    graphs: tuple[Graph, ...]
+    # The largest cosine distance from the probes' expected outputs that an engine may show.
+    tolerance: float
+
+
+class Model(Stored, frozen=True):
+    """A network that takes uint8 BGR images. Normalisation is inside its graphs; `mean` and `std` record it."""
+
+    name: str
+    patches: Patches
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    shapes: tuple[Shape, ...]
+    probes: tuple[FileName, ...]
+    variants: tuple[Variant, ...]
+
+    def files(self) -> set[str]:
+        graphs = [graph for variant in self.variants for graph in variant.graphs]
+        return {*self.probes, *(graph.file for graph in graphs), *(graph.weights for graph in graphs)}
+
+
+class Layout(Stored, frozen=True):
+    """How a frame meets a model: which of its shapes, repeated in a grid of tiles for a long frame."""
+
+    shape: int
+    rows: int = 1
+    columns: int = 1
+
+
+class StoredPhoto(Stored, frozen=True):
+    """All that is needed to refit a gallery once the original photo is gone."""
+
+    sha256: str
+    name: str
+    label: str
+    group: str | None
+    split: str | None
+    notes: dict[str, str]
+    size: Shape
+    layout: Layout
+    sharpness: float
+    exposure: float
+    colour: tuple[float, float, float]
+    copy: FileName
+    # For each model that embedded it: (tiles, 1 + windows, dim) float16, unit length, the whole tile first.
+    vectors: dict[str, FileName]
+
+
+class Recognition(Stored, frozen=True):
+    """The gallery, and what was fitted to it."""
+
+    model: str
+    labels: tuple[str, ...]
+    photos: tuple[StoredPhoto, ...]
+    settings: Settings
+    arrays: FileName
+
+    def files(self) -> set[str]:
+        return {self.arrays, *(name for photo in self.photos for name in (photo.copy, *photo.vectors.values()))}
+
+
+class View(Stored, frozen=True):
+    """How the photos were seen. `bit_depth` is that of the 16-bit files among them, if there were any."""
+
+    bit_depth: int | None = None
+
+
+class Manifest(Stored, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str = ""
+    number: int = 0
+    parent: str | None = None
+    created: str = ""
+    view: View
+    models: dict[str, Model]
+    recognition: Recognition
+
+    def files(self) -> set[str]:
+        return self.recognition.files().union(*(model.files() for model in self.models.values()))
+
+
+def _digest(fields: dict[str, Any]) -> str:
+    """Hashes the content and not its spelling, so a copy with other line endings is the same version."""
+    return hashlib.sha256(json.dumps({**fields, "id": ""}, sort_keys=True).encode()).hexdigest()
+
+
+def seal(manifest: Manifest) -> Manifest:
+    """Gives a manifest its id, which is the hash of all its other fields."""
+    return msgspec.structs.replace(manifest, id=_digest(msgspec.to_builtins(manifest)))
+
+
+class NewerFormatError(InputError):
+    """The bundle may be sound, but this release cannot tell."""
+
+
+def decode_manifest(data: bytes, where: str) -> Manifest:
+    try:
+        fields = msgspec.json.decode(data, type=dict[str, Any])
+        version = fields.get("format")
+        if isinstance(version, int) and version > FORMAT:
+            raise NewerFormatError(
+                f"The bundle {where} has the newer format {version}, and this release reads up to format {FORMAT}. "
+                "Upgrade surface-edge."
+            )
+        manifest = msgspec.convert(fields, Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise damaged(where, f"manifest.json cannot be read ({error})") from error
+    if manifest.id != _digest(fields):
+        raise damaged(where, "manifest.json was changed after it was written")
+    return manifest
+
+
+def damaged(where: object, cause: str) -> InputError:
+    return InputError(f"The bundle {where} is damaged: {cause}. Copy or export it again.")

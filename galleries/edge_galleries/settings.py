@@ -1,0 +1,66 @@
+"""The settings that validation chooses and a bundle stores. The defaults hold where nothing can be validated."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Aggregation = Literal["max", "mean", "log-mean-exp"]
+
+
+class Stored(Struct, frozen=True, forbid_unknown_fields=True):
+    """A part of the manifest. An unknown field is refused, because ignoring it could change the answers."""
+
+
+class ProjectionSetting(Stored, frozen=True):
+    """Shrinkage LDA, or principal components alone."""
+
+    method: Literal["lda", "pca"] = "lda"
+    shrinkage: float = 0.6
+
+
+class VoteSetting(Stored, frozen=True):
+    """The local branches, equations 6 to 8."""
+
+    projection: ProjectionSetting = ProjectionSetting()
+    neighbours: int = 15
+    alpha: float = 20.0
+
+
+class PrototypeSetting(Stored, frozen=True):
+    """The global branch, equations 9 to 12."""
+
+    projection: ProjectionSetting = ProjectionSetting()
+    count: int = 1
+    aggregation: Aggregation = "max"
+    tau: float = 10.0
+
+
+class FusionSetting(Stored, frozen=True):
+    """Equations 13 to 20. `priors` weigh the single-scale, multi-scale and global branches."""
+
+    rule: Literal["static", "reliability", "disagreement"] = "static"
+    priors: tuple[float, float, float] = (0.15, 0.35, 0.5)
+    cue: Literal["margin", "entropy"] = "margin"
+    gamma: float = 1.0
+    agreement_bonus: float = 0.1
+    disagreement_penalty: float = 0.1
+
+
+class ColourSetting(Stored, frozen=True):
+    """The power to which the colour likelihood is raised (0 turns it off), and whether it includes lightness."""
+
+    weight: float = 1.0
+    lightness: bool = False
+
+
+class Settings(Stored, frozen=True):
+    """All that turns embeddings into an answer."""
+
+    votes: VoteSetting = VoteSetting()
+    prototypes: PrototypeSetting = PrototypeSetting()
+    fusion: FusionSetting = FusionSetting()
+    colour: ColourSetting = ColourSetting()
+    # Logistic weights for the cues of `edge_calibration.confidence`.
+    confidence: tuple[float, ...] = (0.0, 0.5, -0.5, 0.0)
+    unknown_rate: float = 0.02
+    unknown_threshold: float = 2.0
