@@ -1,0 +1,1 @@
+"""The engines that run a bundle's graphs, all behind the contract in `contract.py`."""
