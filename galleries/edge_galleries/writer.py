@@ -65,9 +65,8 @@ class Writer(Store):
 @contextlib.contextmanager
 def writing(root: Path) -> Iterator[Writer]:
     """Locks a bundle, a new folder or an empty one. On leaving, removes the files that no version needs."""
-    if root.exists() and not is_bundle(root):
-        if not root.is_dir() or any(path.name not in _DESKTOP_LITTER for path in root.iterdir()):
-            raise InputError(f"{root} exists and is not a bundle, so it was left alone. Choose another --out.")
+    if root.exists() and not _is_empty(root) and not is_bundle(root):
+        raise InputError(f"{root} exists and is not a bundle, so it was left alone. Choose another --out.")
     made = not root.exists()
     root.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(root / LOCK)
@@ -88,6 +87,10 @@ def writing(root: Path) -> Iterator[Writer]:
             with contextlib.suppress(OSError):
                 (root / LOCK).unlink(missing_ok=True)
                 root.rmdir()
+
+
+def _is_empty(root: Path) -> bool:
+    return root.is_dir() and all(path.name in _DESKTOP_LITTER for path in root.iterdir())
 
 
 def _previous(root: Path) -> Manifest | None:
