@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 # Raise this when the same inputs start to give another cached value.
 _REVISION = 1
 _KEEP_SECONDS = 30 * 24 * 3600
+_CHECKSUM_BYTES = 4
 
 
 def cache_folder() -> Path:
@@ -36,17 +38,20 @@ class Entry:
 
     def read(self) -> Arrays | None:
         try:
-            with self.path.open("rb") as file:
-                arrays = unpack(file)  # The archive's checksums catch damage.
-        except Exception:  # A damaged archive can raise nearly anything, and the answer is always to rebuild.
+            data = self.path.read_bytes()
+        except OSError:
             return None
+        if len(data) <= _CHECKSUM_BYTES or _checksum(memoryview(data)[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
+            return None
+        arrays = unpack(data)  # A zip reader passes over the bytes after the archive.
         with contextlib.suppress(OSError):
             os.utime(self.path)
         return arrays
 
     def write(self, arrays: Arrays) -> None:
         try:
-            write_whole(self.path, pack(arrays))
+            data = pack(arrays)
+            write_whole(self.path, data + _checksum(data))
         except OSError as error:
             log.debug("Not cached: %s", error)
 
@@ -56,6 +61,11 @@ class Entry:
             arrays = build()
             self.write(arrays)
         return arrays
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    """The archive's own checksums leave out its table of contents, where damage silently drops an array."""
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def forget_unused() -> None:
