@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 PARTIAL = ".partial"
+PARTIAL_PATTERN = r"\A[0-9a-f]{32}\.partial\Z"
 
 
 def write_whole(path: Path, data: bytes, *, durable: bool = False) -> None:

@@ -63,7 +63,13 @@ class Bundle(Store):
 
 def is_bundle(root: Path) -> bool:
     """Whether we made this folder, even if it is now damaged or was never finished."""
-    return (root / LOCK).is_file() or any(root.glob(f"{VERSIONS}/{'[0-9]' * 6}-{'[0-9a-f]' * 8}.json"))
+    if (root / LOCK).is_file() or any(root.glob(f"{VERSIONS}/{'[0-9]' * 6}-{'[0-9a-f]' * 8}.json")):
+        return True
+    try:  # A copy may hold the current version alone.
+        decode_manifest((root / MANIFEST).read_bytes(), str(root))
+    except (OSError, InputError):
+        return False
+    return True
 
 
 def read_manifest(root: Path) -> Manifest:
