@@ -34,6 +34,8 @@ class PrototypeBank:
 
 def cluster(points: np.ndarray, count: int) -> np.ndarray:
     """Seeded k-means++: (points, dim) to at most `count` centres."""
+    if min(count, len(points)) == 1:
+        return points.mean(axis=0, keepdims=True)
     random = np.random.default_rng(0)
     centres = points[[random.integers(len(points))]]
     gaps = np.full(len(points), np.inf)
