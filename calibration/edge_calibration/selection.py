@@ -25,6 +25,8 @@ class Judge:
 
     def beyond_noise(self, gains: np.ndarray) -> bool:
         """Whether the mean gain is over two standard errors. Photos of one group count as one observation."""
+        if np.ptp(self.groups) == 0:  # One observation says nothing of the noise.
+            return False
         mean = self.mean(gains)
         by_group = np.bincount(self.groups, balanced_weights(self.labels) * (gains - mean))
         return bool(mean > max(_STANDARD_ERRORS * np.linalg.norm(by_group), 1e-9))

@@ -36,7 +36,11 @@ def plan_validation(labels: np.ndarray, groups: np.ndarray, marked: np.ndarray |
     if marked is not None and marked.any():
         wanted = ~np.isin(groups, groups[~marked])
     else:
-        wanted = deal(labels, groups, FOLDS) == 0
+        # A class of three or four groups does not reach the first hand, so it offers the earliest that it has.
+        dealt = deal(labels, groups, FOLDS)
+        earliest = np.full(labels.max() + 1, FOLDS)
+        np.minimum.at(earliest, labels, dealt)
+        wanted = np.isin(groups, groups[dealt == earliest[labels]])
     held = _spare(wanted, labels, groups, keep=2)
     rest = np.flatnonzero(~held)
     dealt = deal(labels[rest], groups[rest], FOLDS)
@@ -80,7 +84,7 @@ def sample_rows(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarra
     order = np.random.default_rng(0).permutation(len(labels))
     order = order[np.argsort(_turns(groups[order] * (labels.max() + 1) + labels[order]), kind="stable")]
     # With very many classes, a few photos of some say more than one photo of each.
-    order = order[np.isin(labels[order], np.random.default_rng(0).permutation(labels.max() + 1)[: count // 5])]
+    order = order[np.isin(labels[order], np.random.default_rng(0).permutation(labels.max() + 1)[: max(count // 5, 2)])]
     return np.sort(order[np.argsort(_turns(labels[order]), kind="stable")[:count]])
 
 

@@ -58,6 +58,11 @@ def class_spacings(gallery: Gallery) -> np.ndarray:
     return np.maximum(spacings, _LEAST_SPACING)
 
 
+def has_measured_spacings(gallery: Gallery) -> bool:
+    """Whether some class has two parts. Otherwise `class_spacings` is a guess, and distances have another unit."""
+    return len(np.unique(np.stack([gallery.labels, gallery.groups]), axis=1).T) > len(np.unique(gallery.labels))
+
+
 def with_colour_distance(distances: np.ndarray, colour_distances: np.ndarray) -> np.ndarray:
     """Makes a known pattern in a new tint distant too."""
     return distances + np.maximum(colour_distances - _COLOUR_MARGIN, 0)
@@ -73,6 +78,7 @@ def unknown_threshold(known: np.ndarray, rate: float) -> float:
     # Too few photos to reach so far into the tail: use the prediction bound of a log-normal.
     logs = np.log(np.maximum(known, 0.1))
     z = NormalDist().inv_cdf(1 - rate)
-    t = z + (z**3 + z) / (4 * max(count - 1, 1))
+    freedom = max(count - 1, 1)
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)  # Student's, as a series.
     bound = np.exp(logs.mean() + t * logs.std(ddof=count > 1) * np.sqrt(1 + 1 / count))
     return float(max(bound, known.max()))

@@ -15,7 +15,7 @@ from edge_calibration.fusion import adaptive_candidates, fuse, static_candidates
 from edge_calibration.recogniser import Answers, Evidence, Recogniser, global_scores, weigh
 from edge_calibration.selection import Judge
 from edge_calibration.splits import Fold, Plan
-from edge_calibration.unknown import unknown_threshold
+from edge_calibration.unknown import has_measured_spacings, unknown_threshold
 from edge_calibration.votes import PatchVotes, window_scatter
 from edge_galleries.prototypes import PrototypeBank
 from edge_galleries.settings import Aggregation, ColourSetting, PrototypeSetting, Settings, VoteSetting
@@ -76,7 +76,7 @@ def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
         colour = _choose_colour(pairs, judge, fuse(branches, fusion))
         settings = replace(settings, votes=votes, prototypes=prototypes, fusion=fusion, colour=colour)
         choosing = Trial(gallery, plan.folds, settings)
-        settings = _calibrate(choosing, gallery, settings)
+        settings = _calibrate(choosing, pairs, gallery, settings)
     held_out = Trial(gallery, [plan.held_out], settings) if len(plan.held_out.queries) else None
     return Validation(gallery, settings, choosing, held_out)
 
@@ -143,12 +143,14 @@ def _choose_colour(pairs: Pairs, judge: Judge, fused: np.ndarray) -> ColourSetti
     return max(merits, key=lambda setting: round(merits[setting], 9))
 
 
-def _calibrate(trial: Trial, gallery: Gallery, settings: Settings) -> Settings:
+def _calibrate(trial: Trial, pairs: Pairs, gallery: Gallery, settings: Settings) -> Settings:
     if len(trial.rows) < LEAST_QUERIES:
         return settings
     answers = trial.weigh(trial.evidence(gallery.features.__getitem__), settings)
-    return replace(
-        settings,
-        confidence=fit_confidence(answers.cues, answers.scores.argmax(axis=1) == trial.labels),
-        unknown_threshold=max(unknown_threshold(answers.distances.min(axis=1), settings.unknown_rate), 0.1),
-    )
+    settings = replace(settings, confidence=fit_confidence(answers.cues, answers.scores.argmax(axis=1) == trial.labels))
+    # The final gallery measures its spacings, so a threshold in guessed ones could flag nearly every known frame.
+    measured = np.concatenate([np.full(len(asked.labels), has_measured_spacings(fitted)) for fitted, asked in pairs])
+    known = answers.distances.min(axis=1)[measured]
+    if len(known) < LEAST_QUERIES:
+        return settings
+    return replace(settings, unknown_threshold=max(unknown_threshold(known, settings.unknown_rate), 0.1))
