@@ -1,6 +1,10 @@
 """ONNX Runtime on an NVIDIA GPU. Left to itself it moves to the processor without a word, so every way is shut."""
 
+import contextlib
+import sys
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +14,6 @@ from edge_runtime.engines.cuda_driver import driver
 from edge_runtime.engines.cuda_stream import Stream
 
 _PROVIDER = "CUDAExecutionProvider"
-_INSTALL = "Install its CUDA libraries with: pip install 'surface-edge[gpu]'"
 
 
 class Cuda(Engine):
@@ -20,33 +23,84 @@ class Cuda(Engine):
     @classmethod
     def describe(cls) -> str:
         device = driver().describe()
-        return f"ONNX Runtime {installed_version('onnxruntime-gpu')} on {device}"
+        try:
+            return f"ONNX Runtime {installed_version('onnxruntime-gpu')} on {device}"
+        except EngineError:
+            # Installing it as well would overwrite the files of the wheel that is there.
+            raise EngineError(
+                "This ONNX Runtime has no CUDA provider. Use the tensorrt engine, or uninstall onnxruntime and then"
+                " install a build of onnxruntime-gpu for this computer."
+            ) from None
 
     def __init__(self, graph: Path, weights: Path) -> None:
-        import onnxruntime
-
+        self.describe()
         stream = Stream()
-        onnxruntime.preload_dlls()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        options.intra_op_num_threads = 1
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        settings = {"user_compute_stream": str(stream.handle), "enable_cuda_graph": "1", "use_tf32": "0"}
-        session = onnxruntime.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=False)
-        if _PROVIDER not in session.get_providers():
-            raise EngineError(f"ONNX Runtime cannot use the GPU. {_INSTALL}")
-        binding = session.io_binding()
+        session = _open(graph, stream)
+        self._binding = session.io_binding()
+        # The stream comes last so that it is freed last: the session uses it to the end.
+        self._session, self._stream = session, stream
         for tensors, is_input in ((session.get_inputs(), True), (session.get_outputs(), False)):
+            bind = self._binding.bind_input if is_input else self._binding.bind_output
             for tensor in tensors:
-                dtype = np.dtype({"float": "float32"}.get(tensor.type[7:-1], tensor.type[7:-1]))
+                dtype = _numpy_type(tensor.type)
                 address = stream.allocate(tensor.name, tensor.shape, dtype, is_input=is_input)
-                bind = binding.bind_input if is_input else binding.bind_output
-                bind(tensor.name, "cuda", 0, dtype.type, tensor.shape, address)
-        self._binding, self._session, self._stream = binding, session, stream
+                bind(tensor.name, "cuda", 0, dtype, tensor.shape, address)
+        # ONNX Runtime captures its own CUDA graph in this run.
         stream.warm_up(self._enqueue)
 
     def run(self, inputs: Arrays) -> Arrays:
         return self._stream.run(inputs, self._enqueue)
 
     def _enqueue(self) -> None:
-        self._session.run_with_iobinding(self._binding)
+        try:
+            self._session.run_with_iobinding(self._binding)
+        except Exception as error:  # Its errors share no base class.
+            raise EngineError(f"ONNX Runtime failed on the GPU: {_reason(error)}") from error
+
+
+def _open(graph: Path, stream: Stream, *, cuda_graph: bool = True) -> Any:
+    onnxruntime = _onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Its errors reach the user through the exception.
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    # On our stream, so that its work falls between our copies.
+    settings = {"user_compute_stream": stream.handle, "enable_cuda_graph": int(cuda_graph), "use_tf32": 0}
+    try:
+        session = onnxruntime.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=False)
+    except Exception as error:
+        if cuda_graph and "control flow" in str(error):  # It cannot capture a Scan or a Loop.
+            return _open(graph, stream, cuda_graph=False)
+        raise _refusal(_reason(error)) from error
+    session.disable_fallback()  # Older versions ignore the argument above.
+    if _PROVIDER not in session.get_providers():
+        raise _refusal("Its CUDA provider did not start.")
+    return session
+
+
+@cache
+def _onnxruntime() -> Any:
+    import onnxruntime
+
+    # This finds the CUDA libraries that pip installed, and prints its complaints where the results go.
+    with contextlib.redirect_stdout(sys.stderr):
+        onnxruntime.preload_dlls()
+    return onnxruntime
+
+
+def _refusal(reason: str) -> EngineError:
+    return EngineError(
+        "ONNX Runtime cannot run the whole graph on the GPU. Install its CUDA libraries with: pip install"
+        f" 'surface-edge[gpu]', and check that the driver is new enough for them. It said: {reason}"
+    )
+
+
+def _reason(error: Exception) -> str:
+    """A CUDA failure comes after several hundred characters of C++ signatures."""
+    text = " ".join(str(error).split())
+    return text[max(text.find("CUDA failure"), 0) :].split(" ; ")[0]
+
+
+def _numpy_type(onnx_type: str) -> type:
+    name = onnx_type.removeprefix("tensor(").removesuffix(")")
+    return np.dtype("float32" if name == "float" else name).type

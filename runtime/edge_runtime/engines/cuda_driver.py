@@ -80,15 +80,11 @@ class Driver:
         self.call("cuDeviceGetName", name, len(name), self._device)
         return name.value.decode()
 
-    def cuda_version(self) -> tuple[int, int]:
-        """The newest CUDA that this driver can run."""
-        version = self.get("cuDriverGetVersion")
-        return version // 1000, version % 1000 // 10
-
     def describe(self) -> str:
         major = self.get("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MAJOR, self._device)
         minor = self.get("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MINOR, self._device)
-        cuda = ".".join(map(str, self.cuda_version()))
+        version = self.get("cuDriverGetVersion")
+        cuda = f"{version // 1000}.{version % 1000 // 10}"
         return f"{self.gpu_name()} (compute capability {major}.{minor}, driver for CUDA {cuda})"
 
 

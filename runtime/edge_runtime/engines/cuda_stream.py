@@ -51,7 +51,7 @@ class Stream:
             raise EngineError(f"The GPU engines need fixed shapes, and {name} has the shape {tuple(shape)}.")
         size = math.prod(shape) * np.dtype(dtype).itemsize
         pinned = (ctypes.c_char * size).from_address(self._own("cuMemAllocHost_v2", "cuMemFreeHost", size))
-        host = np.frombuffer(pinned, dtype).reshape(shape)
+        host = np.frombuffer(memoryview(pinned), dtype).reshape(shape)
         host.fill(0)
         device = self._own("cuMemAlloc_v2", "cuMemFree_v2", size)
         (self._inputs if is_input else self._outputs)[name] = _Buffer(host, device)

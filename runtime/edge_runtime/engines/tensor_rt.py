@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from edge_galleries.arrays import Arrays
-from edge_runtime.engines.contract import Engine, EngineError
+from edge_runtime.engines.contract import Engine
 from edge_runtime.engines.cuda_driver import driver
 from edge_runtime.engines.cuda_stream import Stream
-from edge_runtime.engines.tensor_rt_plans import load_engine, tensorrt
+from edge_runtime.engines.tensor_rt_plans import failure, load_engine, tensorrt
 
 
 class TensorRt(Engine):
@@ -23,10 +23,14 @@ class TensorRt(Engine):
         trt, stream = tensorrt(), Stream()
         engine = load_engine(graph, weights.name, versions_and_gpu)
         self._context = engine.create_execution_context()
+        if self._context is None:
+            raise failure("start its engine")
+        # The stream comes last so that it is freed last, after the context that uses its buffers.
         self._engine, self._stream = engine, stream
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             shape, dtype = tuple(engine.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name))
             is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+            # An address that it refuses stays unset, which fails the warm-up.
             self._context.set_tensor_address(name, stream.allocate(name, shape, dtype, is_input=is_input))
         stream.warm_up(self._enqueue)
         stream.capture(self._enqueue)
@@ -36,4 +40,4 @@ class TensorRt(Engine):
 
     def _enqueue(self) -> None:
         if not self._context.execute_async_v3(self._stream.handle):
-            raise EngineError("TensorRT could not run its engine.")
+            raise failure("run its engine")

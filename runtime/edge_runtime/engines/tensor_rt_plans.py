@@ -33,14 +33,14 @@ def build_plan(graph: Path) -> bytes:
     parser = trt.OnnxParser(network, logger)
     # From the file, and not from bytes, so that the parser finds the weights beside it.
     if not parser.parse_from_file(str(graph)):
-        reasons = [str(parser.get_error(index)) for index in range(parser.num_errors)]
-        raise EngineError(f"TensorRT cannot read the graph {graph.name}: {_first(reasons + logger.errors)}")
+        logger.errors[:0] = [str(parser.get_error(index)) for index in range(parser.num_errors)]
+        raise failure(f"read the graph {graph.name}")
     config = builder.create_builder_config()
     # On by default, and rounds the inputs of FP32 products to 10 bits.
     config.clear_flag(trt.BuilderFlag.TF32)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise EngineError(f"TensorRT cannot build the graph {graph.name}: {_first(logger.errors)}")
+        raise failure(f"build the graph {graph.name}")
     return bytes(plan)
 
 
@@ -55,9 +55,17 @@ def load_engine(graph: Path, *key: str) -> Any:
         plan = build_plan(graph)
         engine = _runtime().deserialize_cuda_engine(plan)
         if engine is None:
-            raise EngineError(f"TensorRT cannot load the engine that it built: {_first(_logger().errors)}")
+            raise failure("load the engine that it built")
         entry.write({"plan": np.frombuffer(plan, np.uint8)})
     return engine
+
+
+def failure(action: str) -> EngineError:
+    """TensorRT returns None or False, and tells only its logger why."""
+    errors = _logger().errors
+    reason = " ".join(errors[0].split()) if errors else "it gave no reason."
+    errors.clear()
+    return EngineError(f"TensorRT could not {action}: {reason}")
 
 
 @cache
@@ -83,7 +91,3 @@ def _logger() -> Any:
                 log.debug("TensorRT: %s", message)
 
     return Logger()
-
-
-def _first(reasons: list[str]) -> str:
-    return " ".join(reasons[0].split()) if reasons else "it gave no reason."
