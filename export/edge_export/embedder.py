@@ -1,8 +1,20 @@
 """A torch embedder, whichever file or name it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from torch import nn
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """How to build a backbone: a timm model, and the small ways in which another library's version of it differs."""
+
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)  # For timm.create_model.
+    norm_eps: dict[str, float] = field(default_factory=dict)  # For the norms within each named module; "" is all.
+    removed: tuple[str, ...] = ()  # Modules that were cut off together with the classifier.
+    antialias: bool = True  # Whether a ViT's set_input_size antialiases its position embeddings.
 
 
 @dataclass(frozen=True)
@@ -17,3 +29,5 @@ class TorchEmbedder:
     # The side in pixels that the user's own training used. None for pretrained weights, or where it is not known.
     trained_side: int | None = None
     trained_on_crops: bool = False
+    architecture: Architecture | None = None  # What save_embedder records. None means timm's defaults.
+    assumptions: tuple[str, ...] = ()  # A sentence for each thing that the checkpoint left unsaid.
