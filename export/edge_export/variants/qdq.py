@@ -17,7 +17,6 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from edge_export.variants.fp16 import replace_nodes, with_fp16_products
 from edge_galleries.arrays import Arrays, unit
-from edge_galleries.errors import InputError
 from edge_runtime.machine import usable_cores
 
 _LEVELS = 127
@@ -41,12 +40,15 @@ class _Layer:
 
 
 def to_qdq(graph: Path, samples: Sequence[Arrays]) -> ModelProto:
-    """The result refers to the same weights file, so it must be saved beside `graph`."""
+    """The result refers to the same weights file, so it must be saved beside `graph`.
+
+    The first few samples choose the layers, and the rest set the ranges.
+    """
     model, folder = onnx.load(graph, load_external_data=False), graph.parent
     # Ranges flatter the samples that they were measured on, so the trial has its own.
-    stride = max(math.ceil(len(samples) / _TRIAL_SAMPLES), 2)
-    trial, others = samples[::stride], [sample for index, sample in enumerate(samples) if index % stride]
-    layers = sorted(_calibrate(model, folder, others or trial), key=lambda layer: layer.noise)
+    held_out = min(len(samples) // 4, _TRIAL_SAMPLES)
+    trial = samples[: held_out or 1]
+    layers = sorted(_calibrate(model, folder, samples[held_out:]), key=lambda layer: layer.noise)
     expected = _run(model, folder, trial)
 
     def faithful(candidates: list[_Layer]) -> bool:
@@ -66,7 +68,7 @@ def _calibrate(model: ModelProto, folder: Path, samples: Sequence[Arrays]) -> It
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     nodes = [node for node in model.graph.node if _worth_quantising(node, stored)]
     if not nodes:
-        raise InputError("The model has no convolution or matrix product that is large enough for INT8.")
+        raise ValueError("The model has no convolution or matrix product that is large enough for INT8.")
     readings = _run(_with_meters(model, nodes), folder, samples)
     for node in nodes:
         peaks = np.sqrt(np.max([reading[f"{node.output[0]}/ReduceMax"] for reading in readings], axis=0))
