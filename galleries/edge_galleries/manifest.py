@@ -36,6 +36,9 @@ class Variant(Stored, frozen=True):
     graphs: tuple[Graph, ...]
     # The largest cosine distance from the probes' expected outputs that an engine may show.
     tolerance: float
+    # Its mean cosine distance from the gallery's vectors when it passed the accuracy gate. None where the export had
+    # no engine for it, so the device must gate it.
+    drift: float | None = None
 
 
 class Model(Stored, frozen=True):
@@ -47,7 +50,8 @@ class Model(Stored, frozen=True):
     std: tuple[float, ...]
     shapes: tuple[Shape, ...]
     probes: tuple[FileName, ...]
-    variants: tuple[Variant, ...]
+    variants: tuple[Variant, ...]  # The first is FP32, and makes the gallery's vectors.
+    asked: Precision | None = None  # A precision that the user named, which goes before a faster one.
 
     def files(self) -> set[str]:
         graphs = [graph for variant in self.variants for graph in variant.graphs]

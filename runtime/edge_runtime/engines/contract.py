@@ -10,7 +10,11 @@ from edge_galleries.errors import InputError
 
 
 class EngineError(InputError):
-    """An engine cannot run here, or gives wrong answers. The message says how to mend it."""
+    """An engine cannot be used here. The message says why, and how to mend it."""
+
+
+class WrongAnswersError(EngineError):
+    """An engine runs, but failed its self-test or the accuracy gate."""
 
 
 class Engine(ABC):

@@ -62,6 +62,14 @@ def decode_image(data: bytes, name: str) -> np.ndarray:
     return frame if flip is None else cv2.flip(frame, flip)
 
 
+def image_size(data: bytes, name: str) -> tuple[int, int]:
+    """The height and width that `decode_image` would give, from the header alone."""
+    encoded = _parse(data, as_text(name))
+    _check_size(encoded.width, encoded.height, as_text(name))
+    transposed = _TO_UPRIGHT.get(encoded.orientation, (False, None))[0]
+    return (encoded.width, encoded.height) if transposed else (encoded.height, encoded.width)
+
+
 def check_frame(frame: np.ndarray, name: str = "The frame") -> np.ndarray:
     """A caller's or a camera's array as a contiguous frame, without alpha. One that is so already is not copied."""
     if not isinstance(frame, np.ndarray):

@@ -1,0 +1,95 @@
+"""The report of an export: a few lines for the terminal, and one self-contained HTML page."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from edge_calibration.findings import SlipThrough, Suspect
+from edge_calibration.metrics import Accuracy
+from edge_calibration.scorecard import Scorecard
+from edge_galleries.manifest import Manifest
+
+REPORT = "report.html"
+_LEFT_OUT_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class VariantRow:
+    """One precision that was tried. A figure that was not measured is None."""
+
+    name: str
+    engine: str
+    outcome: str
+    agreement: float | None = None  # Cosine to the trained model on the probes.
+    accuracy: Accuracy | None = None  # On the held-out photos.
+    megabytes: float | None = None
+    milliseconds: float | None = None
+
+
+@dataclass(frozen=True)
+class SuspectPhoto:
+    name: str
+    finding: Suspect
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class Report:
+    manifest: Manifest
+    processor: str
+    held_out: Scorecard | None  # From photos that chose no setting, in FP32.
+    variants: list[VariantRow]
+    slips: list[SlipThrough]
+    suspects: list[SuspectPhoto]
+    notes: list[str]
+    left_out: list[str]
+
+
+def headline(report: Report) -> Iterator[str]:
+    recognition = report.manifest.recognition
+    model = report.manifest.models[recognition.model]
+    shapes = ", ".join(f"{width}×{height}" for height, width in model.shapes)
+    counts = f"{len(recognition.photos)} photo(s) in {len(recognition.labels)} class(es)"
+    yield f"Bundle {report.manifest.id[:8]}: {counts}. {model.name}, {model.patches}, at {shapes}."
+    if card := report.held_out:
+        low, high = card.top1_interval
+        yield (
+            f"On {card.photos} held-out photo(s), which chose no setting: Top-1 accuracy {card.top1:.1%} "
+            f"({low:.0%} to {high:.0%} with 95% confidence), macro {card.macro:.1%}, Top-5 {card.top5:.1%}, "
+            f"ECE {card.ece:.3f}, unknown {card.unknown_rate:.1%}."
+        )
+    else:
+        yield "The accuracy could not be validated. That takes two classes, and three photos or parts of one."
+
+
+def summary_lines(report: Report) -> Iterator[str]:
+    yield from headline(report)
+    for row in report.variants:
+        speed = f", {row.milliseconds:.1f} ms" if row.milliseconds else ""
+        accuracy = f", Top-1 {row.accuracy.top1:.1%}" if row.accuracy and report.held_out else ""
+        yield f"  {row.name} on {row.engine}{speed}{accuracy}: {row.outcome}"
+    yield from report.notes
+    yield from (f"Left out: {reason}" for reason in report.left_out[:_LEFT_OUT_SHOWN])
+    if len(report.left_out) > _LEFT_OUT_SHOWN:
+        yield f"The report lists {len(report.left_out) - _LEFT_OUT_SHOWN} more that were left out."
+
+
+def render_report(report: Report) -> str:
+    import jinja2
+
+    loader = jinja2.PackageLoader("edge_calibration", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    pages.filters["percent"] = lambda share: f"{share:.1%}"
+    pages.filters["figure"] = lambda value, form: "–" if value is None else format(value, form)
+    pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    recognition = report.manifest.recognition
+    return pages.get_template("report.html.jinja").render(
+        report=report,
+        headline=headline(report),
+        card=report.held_out,
+        names=recognition.labels,
+        counts=Counter(photo.label for photo in recognition.photos),
+        slips={slip.label: slip for slip in report.slips},
+        settings=recognition.settings,
+    )

@@ -1,0 +1,82 @@
+"""edge-export"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from edge_galleries.errors import InputError
+from edge_galleries.settings import Settings
+from edge_runtime.commands.console import BitDepthOption, EngineOption, new_app, plain_errors, printable
+from edge_runtime.engines.choice import AUTO
+
+app = new_app()
+
+
+def _loading(text: str) -> object:
+    return typer.Option(help=text, rich_help_panel="Reading a checkpoint")
+
+
+@app.command()
+def export(
+    checkpoint: Annotated[str | None, typer.Argument(help="A file or a timm name. The default is DINOv2-S.")] = None,
+    *,
+    gallery: Annotated[Path, typer.Option(help="A folder with a sub-folder for each class, or a table.")],
+    out: Annotated[Path, typer.Option(help="The bundle to write.")] = Path("bundle"),
+    patches: Annotated[Literal["auto", "pooled", "crops"], typer.Option(help="How to get patch vectors.")] = "auto",
+    precision: Annotated[
+        Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto keeps each that is as good as FP32.")
+    ] = "auto",
+    engine: EngineOption = AUTO,
+    unknown_rate: Annotated[
+        float, typer.Option(help="The share of known images that may be called unknown.")
+    ] = Settings().unknown_rate,
+    bit_depth: BitDepthOption = None,
+    arch: Annotated[str | None, _loading("The timm architecture, where the checkpoint does not say.")] = None,
+    arch_arg: Annotated[list[str] | None, _loading("An argument of the architecture, as NAME=VALUE.")] = None,
+    head: Annotated[Path | None, _loading("A second file, with the projection head.")] = None,
+    head_layers: Annotated[str | None, _loading("The head's layers in order, as head.0,relu,head.2.")] = None,
+    prefix: Annotated[str | None, _loading("What the backbone's keys start with.")] = None,
+    ignore: Annotated[list[str] | None, _loading("A part of the checkpoint to leave out.")] = None,
+    mean: Annotated[tuple[float, float, float] | None, _loading("Training's mean of R, G and B, from 0 to 1.")] = None,
+    std: Annotated[tuple[float, float, float] | None, _loading("Training's standard deviation of each.")] = None,
+) -> None:
+    """Turn labelled photos and an embedder into a bundle for edge-run."""
+    with plain_errors():
+        try:
+            from edge_export.checkpoints import load_embedder
+            from edge_export.export import export_bundle
+            from edge_export.graphs import TorchSource
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f'Exporting needs {error.name}. In the project\'s folder, run: pip install ".[export]"'
+            ) from None
+        from edge_calibration.report import REPORT, summary_lines
+
+        embedder = load_embedder(
+            checkpoint,
+            arch=arch,
+            arch_args=arch_arg or (),
+            head=head,
+            head_layers=head_layers,
+            prefix=prefix,
+            ignore=ignore or (),
+            mean=mean,
+            std=std,
+        )
+        report = export_bundle(
+            TorchSource(embedder),
+            gallery,
+            out,
+            patches=None if patches == "auto" else patches,
+            precision=None if precision == "auto" else precision,
+            engine=engine,
+            unknown_rate=unknown_rate,
+            bit_depth=bit_depth,
+        )
+        for line in (*summary_lines(report), f"Report: {out / REPORT}"):
+            print(printable(line))
+
+
+if __name__ == "__main__":
+    app()

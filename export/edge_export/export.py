@@ -1,0 +1,64 @@
+"""From a folder of photos and a trained embedder to a bundle."""
+
+import os
+from pathlib import Path
+
+from edge_calibration.report import REPORT, Report, render_report
+from edge_export.graphs import Source
+from edge_export.models import store_model
+from edge_export.precisions import Precisions
+from edge_export.working_size import choose_working_size, working_sizes
+from edge_galleries.atomic import write_whole
+from edge_galleries.cache import forget_unused
+from edge_galleries.errors import InputError
+from edge_galleries.manifest import Manifest, Patches, Precision, View
+from edge_galleries.settings import Settings
+from edge_galleries.writer import writing
+from edge_runtime.embedding import EMBEDDER
+from edge_runtime.engines.choice import AUTO, choose, usable_engines
+from edge_runtime.gallery.fitting import divide, fit_gallery
+from edge_runtime.gallery.intake import Intake
+from edge_runtime.gallery.reporting import build_report
+from edge_runtime.gallery.vectors import add_vectors
+from edge_runtime.inputs.depth import gallery_depth
+from edge_runtime.inputs.listing import list_photos
+from edge_runtime.inspector import Inspector
+
+
+def export_bundle(
+    source: Source,
+    gallery: str | os.PathLike[str],
+    out: str | os.PathLike[str] = "bundle",
+    *,
+    patches: Patches | None = None,
+    precision: Precision | None = None,
+    engine: str = AUTO,
+    unknown_rate: float = Settings().unknown_rate,
+    bit_depth: int | None = None,
+) -> Report:
+    """Writes a new version of the bundle `out`, and its report. If this fails, the old version stays whole."""
+    if not 0 <= unknown_rate <= 0.5:
+        raise InputError(f"--unknown-rate is a share from 0 to 0.5, such as 0.02 for 2%, and not {unknown_rate:g}.")
+    usable_engines(engine)
+    listed = list_photos(Path(gallery))
+    with writing(Path(out)) as writer:
+        intake = Intake(listed)
+        bits = gallery_depth([original.photo.path for original in intake.originals], bit_depth)
+        options = working_sizes(source, [original.size for original in intake.originals], patches)
+        photos = intake.store(writer, options[0].shapes, bits)
+        division = divide(writer, photos)
+        size = choose_working_size(writer, source, options, intake.originals, division, bits)
+        if size != options[0]:
+            photos = intake.store(writer, size.shapes, bits, all_or_none=True)
+
+        fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
+        photos = add_vectors(writer, fp32, photos)
+        recognition, validation = fit_gallery(writer, fp32.model, photos, division, unknown_rate)
+        model, variants = Precisions(writer, fp32, photos, division, validation).add(precision)
+
+        bundle = writer.commit(Manifest(view=View(bits), models={EMBEDDER: model}, recognition=recognition))
+        report = build_report(bundle, division, validation, variants, intake)
+        write_whole(writer.root / REPORT, render_report(report).encode())
+    Inspector(out, engine=engine)  # Builds the indexes and the engine now, so that the first run starts at once.
+    forget_unused()
+    return report

@@ -1,0 +1,128 @@
+"""From a trained embedder to ONNX graphs with fixed shapes, and the probes that prove them."""
+
+import hashlib
+import logging
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import onnx
+import torch
+from torch import nn
+
+from edge_export.embedder import TorchEmbedder
+from edge_export.modules import Crops, Pooled
+from edge_export.onnx_files import pack_onnx
+from edge_export.probe_images import probe_images
+from edge_galleries.arrays import Arrays
+from edge_galleries.errors import InputError
+from edge_galleries.manifest import Patches, Shape
+from edge_runtime.engines.probes import Probes
+from edge_runtime.progress import track
+
+OUTPUTS = ("embedding", "windows", "feature_map")
+OPSET = 18
+PAPER_CROP = 224
+_LEAST_SIDE, _LEAST_CELLS = 192, 8
+Run = Callable[[Arrays], Arrays]
+
+
+class Source(ABC):
+    """A trained embedder that can be written as graphs."""
+
+    name: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    modes: tuple[Patches, ...]  # Those that it can run in, with the one that suits it best first.
+    crop_side: int
+    pooled_sides: tuple[int, ...] = ()  # Working resolutions worth trying, the fastest first.
+    stride: int = 1  # Pixels to a cell of the feature map.
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Differs wherever the computation does."""
+
+    @abstractmethod
+    def graph(self, patches: Patches, shape: Shape) -> tuple[onnx.ModelProto, Run]:
+        """The graph, and the trained model doing the same job."""
+
+
+class TorchSource(Source):
+    def __init__(self, embedder: TorchEmbedder) -> None:
+        self._embedder = embedder
+        backbone: Any = embedder.backbone
+        self.name, self.mean, self.std = embedder.name, embedder.mean, embedder.std
+        self.modes = ("crops", "pooled") if embedder.trained_on_crops else ("pooled", "crops")
+        config = getattr(backbone, "pretrained_cfg", {})
+        fixed = config.get("fixed_input_size") and not hasattr(backbone, "set_input_size")
+        if fixed or not getattr(backbone, "feature_info", None):
+            self.modes, self.crop_side = ("crops",), embedder.trained_side or config["input_size"][-1]
+            return
+        self.stride = backbone.feature_info[-1]["reduction"]
+        self.crop_side = embedder.trained_side or PAPER_CROP
+        side = max(_LEAST_SIDE, _LEAST_CELLS * self.stride)
+        self.pooled_sides = (embedder.trained_side,) if embedder.trained_side else (side, side * 3 // 2)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        whole = nn.Sequential(self._embedder.backbone, self._embedder.head)
+        pooling = getattr(self._embedder.backbone, "global_pool", None)
+        digest = hashlib.sha256(repr((whole, pooling, self.mean, self.std, self.crop_side)).encode())
+        for tensor in whole.state_dict().values():
+            digest.update(tensor.contiguous().numpy().tobytes())
+        return digest.hexdigest()
+
+    def graph(self, patches: Patches, shape: Shape) -> tuple[onnx.ModelProto, Run]:
+        crop = self.crop_side, self.crop_side
+        module = Pooled(self._embedder, shape) if patches == "pooled" else Crops(self._embedder, crop)
+
+        @torch.no_grad()
+        def run(inputs: Arrays) -> Arrays:
+            return {
+                name: each.numpy() for name, each in zip(OUTPUTS, module(torch.tensor(inputs["image"])), strict=True)
+            }
+
+        return to_onnx(module, shape, OUTPUTS), run
+
+
+def to_onnx(module: nn.Module, shape: Shape, outputs: Sequence[str]) -> onnx.ModelProto:
+    """A module whose one input is a (1, height, width, 3) uint8 image."""
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            module.eval(),
+            (torch.zeros(1, *shape, 3, dtype=torch.uint8),),
+            input_names=["image"],
+            output_names=list(outputs),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    return program.model_proto
+
+
+@dataclass(frozen=True)
+class Exported:
+    graphs: list[bytes]  # One for each shape.
+    weights: bytes
+    probes: list[bytes]
+
+
+def export_graphs(source: Source, patches: Patches, shapes: Sequence[Shape]) -> Exported:
+    graphs, probes = [], []
+    for shape in track(shapes, len(shapes), f"Writing {source.name} as ONNX"):
+        try:
+            graph, trained = source.graph(patches, shape)
+        except (RuntimeError, AssertionError, AttributeError) as error:
+            cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0] if str(error).strip() else ''}"
+            raise InputError(f"{source.name} cannot be exported with --patches {patches} ({cause}).") from error
+        graphs.append(graph)
+        probes.append(Probes.record(probe_images(shape), trained, OUTPUTS[:2]).to_bytes())
+    return Exported(*pack_onnx(graphs), probes)

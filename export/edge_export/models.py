@@ -1,0 +1,42 @@
+"""Putting a model's files into a bundle. They are slow to make, so they are cached."""
+
+from collections.abc import Callable, Sequence
+from importlib import metadata
+
+import numpy as np
+
+from edge_export.graphs import Source, export_graphs
+from edge_galleries.cache import Entry
+from edge_galleries.manifest import Graph, Model, Patches, Shape, Variant
+from edge_galleries.writer import Writer
+from edge_runtime.engines.choice import ENGINES
+
+FP32_TOLERANCE = 1e-4
+_LIBRARIES = ("surface-edge", "torch", "timm", "onnx", "onnxscript")
+
+
+def cached_files(key: object, build: Callable[[], Sequence[bytes]]) -> list[bytes]:
+    entry = Entry("graphs", key, [metadata.version(library) for library in _LIBRARIES])
+    arrays = entry.get(lambda: {str(number): np.frombuffer(data, np.uint8) for number, data in enumerate(build())})
+    return [arrays[str(number)].tobytes() for number in range(len(arrays))]
+
+
+def store_model(writer: Writer, source: Source, patches: Patches, shapes: Sequence[Shape]) -> Model:
+    """The model with its FP32 variant alone."""
+
+    def build() -> list[bytes]:
+        exported = export_graphs(source, patches, shapes)
+        return [exported.weights, *exported.graphs, *exported.probes]
+
+    weights, *files = cached_files((source.fingerprint, patches, shapes), build)
+    shared = writer.put("models", "bin", weights)
+    graphs = tuple(Graph(writer.put("models", "onnx", graph), shared) for graph in files[: len(shapes)])
+    return Model(
+        name=source.name,
+        patches=patches,
+        mean=source.mean,
+        std=source.std,
+        shapes=tuple(shapes),
+        probes=tuple(writer.put("arrays", "npz", probes) for probes in files[len(shapes) :]),
+        variants=(Variant("fp32", "fp32", tuple(ENGINES), graphs, FP32_TOLERANCE, drift=0.0),),
+    )

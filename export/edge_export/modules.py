@@ -1,0 +1,116 @@
+"""The torch modules that become a bundle's graphs: a uint8 image in, and its whole and window vectors out."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edge_export.embedder import TorchEmbedder
+from edge_galleries.manifest import Shape
+from edge_runtime.windows import window_grid
+
+
+class Normalise(nn.Module):
+    """(n, height, width, 3) uint8 BGR, as OpenCV has it, to (n, 3, height, width) normalised RGB."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(mean, dtype=torch.float32).view(1, -1, 1, 1))
+        self.register_buffer("scale", 1 / (255 * torch.tensor(std, dtype=torch.float32).view(1, -1, 1, 1)))
+
+    def forward(self, image: Tensor) -> Tensor:
+        # TensorRT takes uint8 only into a cast.
+        blue, green, red = image.float().permute(0, 3, 1, 2).split(1, dim=1)
+        return (torch.cat([red, green, blue], dim=1) - self.mean) * self.scale
+
+
+def cut_crops(image: Tensor, size: Shape) -> Tensor:
+    """(1, 3, height, width) to (1 + windows, 3, *size): the whole image, and then each window."""
+    height, width = (int(side) for side in image.shape[2:])
+    grid, groups = window_grid((height, width)), [image]
+    for scale in np.unique(grid.scales):
+        boxes = grid.boxes[grid.scales == scale] * (width, height, width, height)
+        side = min(round(boxes[0, 2]), height, width)
+        corners = np.minimum(boxes[:, :2].round(), (width - side, height - side)).astype(int).tolist()
+        groups.append(torch.cat([image[:, :, top : top + side, left : left + side] for left, top in corners]))
+    return torch.cat([functional.interpolate(group, size, mode="bilinear") for group in groups])
+
+
+class _Embedding(nn.Module):
+    """What both ways to get window vectors share. The backbone is fixed to inputs of `size`."""
+
+    def __init__(self, embedder: TorchEmbedder, size: Shape) -> None:
+        super().__init__()
+        self.normalise = Normalise(embedder.mean, embedder.std)
+        self.backbone: Any = copy.deepcopy(embedder.backbone)
+        self.head = embedder.head
+        if hasattr(self.backbone, "set_input_size"):
+            # Position embeddings are resampled now, because TensorRT refuses the operation that would do it later.
+            self.backbone.set_input_size(img_size=size)
+        self.size = size
+        self.eval()
+
+    def vectors(self, features: Tensor) -> Tensor:
+        return functional.normalize(self.head(self.backbone.forward_head(features, pre_logits=True)), dim=-1)
+
+    def feature_map(self, features: Tensor) -> Tensor:
+        """(n, rows, columns, channels), from whichever layout the backbone uses."""
+        if features.ndim == 3:
+            patch = self.backbone.patch_embed.patch_size
+            rows, columns = self.size[0] // patch[0], self.size[1] // patch[1]
+            return features[:, -rows * columns :].unflatten(1, (rows, columns))
+        return features if self._channels_last else features.permute(0, 2, 3, 1)
+
+    @property
+    def _channels_last(self) -> bool:
+        return getattr(self.backbone, "output_fmt", None) == "NHWC"
+
+
+class Crops(_Embedding):
+    """The paper's way: every window is cut out and resized, and they all go through the backbone as one batch."""
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.backbone.forward_features(cut_crops(self.normalise(image), self.size))
+        vectors = self.vectors(features)
+        return vectors[:1], vectors[None, 1:], self.feature_map(features[:1])
+
+
+class Pooled(_Embedding):
+    """The backbone runs once, and each window is the mean of the cells that it covers."""
+
+    shares: Tensor
+
+    def __init__(self, embedder: TorchEmbedder, size: Shape) -> None:
+        super().__init__(embedder, size)
+        with torch.no_grad():
+            _, rows, columns, _ = self.feature_map(self.backbone.forward_features(torch.zeros(1, 3, *size))).shape
+        self.register_buffer("shares", torch.from_numpy(cell_shares(window_grid(size).boxes, rows, columns)))
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.backbone.forward_features(self.normalise(image))
+        cells = self.feature_map(features)
+        means = self.shares @ cells.flatten(0, 2)
+        # Each mean goes through the model's own head as a map of one cell, whatever pooling that head does.
+        if features.ndim == 3:
+            alone = means[:, None].expand(-1, 1 + features.shape[1] - self.shares.shape[1], -1)
+        else:
+            alone = means[:, None, None] if self._channels_last else means[:, :, None, None]
+        return self.vectors(features), self.vectors(alone)[None], cells
+
+
+def cell_shares(boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """(windows, rows × columns) float32: the share of each window that lies in each cell."""
+
+    def overlap(starts: np.ndarray, ends: np.ndarray, cells: int) -> np.ndarray:
+        edges = np.linspace(0, 1, cells + 1)
+        return np.diff(edges.clip(starts[:, None], ends[:, None])) / (ends - starts)[:, None]
+
+    down, across = overlap(boxes[:, 1], boxes[:, 3], rows), overlap(boxes[:, 0], boxes[:, 2], columns)
+    return (down[:, :, None] * across[:, None]).reshape(len(boxes), -1).astype(np.float32)

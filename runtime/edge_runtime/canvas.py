@@ -1,0 +1,64 @@
+"""The one preprocessing: a frame at working resolution. Gallery photos and live frames both go through it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edge_calibration.colour import measure_colour
+from edge_galleries.bundle import Store
+from edge_galleries.manifest import Layout, Shape, StoredPhoto
+from edge_runtime.shapes import layout_for
+
+
+@dataclass(frozen=True)
+class Canvas:
+    pixels: np.ndarray  # (rows × height, columns × width, 3) uint8 BGR
+    layout: Layout
+    size: Shape  # Of the frame that it was made from.
+
+    @classmethod
+    def of(cls, frame: np.ndarray, shapes: Sequence[Shape]) -> "Canvas":
+        """From an 8-bit grey or BGR frame. Nothing is cropped."""
+        size = frame.shape[0], frame.shape[1]
+        layout = layout_for(size, shapes)
+        height, width = shapes[layout.shape]
+        pixels = resize(frame, (height * layout.rows, width * layout.columns))
+        return cls(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels, layout, size)
+
+    @classmethod
+    def stored(cls, store: Store, photo: StoredPhoto) -> "Canvas":
+        pixels = cv2.imdecode(np.frombuffer(store.read(photo.copy), np.uint8), cv2.IMREAD_COLOR)
+        return cls(np.asarray(pixels), photo.layout, photo.size)
+
+    def tiles(self) -> list[np.ndarray]:
+        """Each is an embedder's input: (1, height, width, 3) uint8."""
+        bands = np.split(self.pixels, self.layout.rows)
+        return [np.ascontiguousarray(tile[None]) for band in bands for tile in np.split(band, self.layout.columns, 1)]
+
+    def grey(self) -> np.ndarray:
+        return cv2.cvtColor(self.pixels, cv2.COLOR_BGR2GRAY)
+
+    def colour(self) -> tuple[float, float, float]:
+        return measure_colour(*cv2.mean(self.pixels)[:3])
+
+    def exposure(self) -> float:
+        """The mean grey level, from 0 to 255."""
+        return float(self.grey().mean())
+
+    def sharpness(self) -> float:
+        """The standard deviation of the Laplacian, in grey levels."""
+        return float(cv2.Laplacian(self.grey(), cv2.CV_32F).std())
+
+
+def resize(image: np.ndarray, shape: Shape) -> np.ndarray:
+    """Averages where it shrinks, so that fine texture does not alias, and interpolates where it enlarges."""
+    height, width = shape
+    # Halving is many times faster than any other ratio. The last step stays wide enough to average well.
+    while image.shape[0] >= 4 * height and image.shape[1] >= 4 * width:
+        rows, columns = image.shape[0] // 2, image.shape[1] // 2
+        image = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+    shrunk = min(width, image.shape[1]), min(height, image.shape[0])
+    image = cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA)
+    return image if shrunk == (width, height) else cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC)

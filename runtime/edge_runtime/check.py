@@ -1,0 +1,38 @@
+"""What this machine can run, and how to mend what it cannot."""
+
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+
+from edge_galleries.bundle import open_bundle
+from edge_runtime.engines.choice import ENGINES, candidates, why_missing
+from edge_runtime.engines.contract import EngineError, installed_version
+from edge_runtime.engines.gpu import gpu_name
+from edge_runtime.gallery.gating import DeviceGate
+from edge_runtime.machine import processor_name
+
+
+def check_machine() -> Iterator[str]:
+    yield f"surface-edge {installed_version('surface-edge')}, Python {platform.python_version()}"
+    yield f"Processor: {processor_name()}"
+    yield f"GPU: {gpu_name() or 'none found'}"
+    for name, engine in ENGINES.items():
+        missing = why_missing(engine)
+        yield f"Engine {name}: " + (f"not usable. {missing}" if missing else engine.describe())
+
+
+def check_bundle(root: Path, engine: str) -> Iterator[str]:
+    """Runs the self-test on every shape of every variant and engine, and the gate where it is needed."""
+    bundle = open_bundle(root)
+    gate = DeviceGate(bundle)
+    for model in bundle.manifest.models.values():
+        yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
+        for network in candidates(bundle, model, engine):
+            try:
+                network.load_all()
+                gate(network)
+                agreement = f"cosine {1 - network.probe_error:.5f} to the trained model"
+                yield f"  {network} passed its self-test: {agreement}, {network.milliseconds():.1f} ms"
+            except EngineError as error:
+                yield f"  {error}"
+            network.unload()

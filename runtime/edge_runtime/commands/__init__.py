@@ -1,0 +1,1 @@
+"""The command lines. Each parses, calls the library and prints."""

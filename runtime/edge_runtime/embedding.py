@@ -1,0 +1,25 @@
+"""From a canvas to the vectors that recognition works on."""
+
+import numpy as np
+
+from edge_calibration.features import Features
+from edge_galleries.manifest import Layout, Model
+from edge_runtime.canvas import Canvas
+from edge_runtime.engines.network import Network
+from edge_runtime.windows import window_grid
+
+EMBEDDER = "embedder"  # Its name among a bundle's models.
+
+
+def embed(network: Network, canvas: Canvas) -> np.ndarray:
+    """(tiles, 1 + windows, dim) float32, unit length, each tile's whole-image vector first."""
+    outputs = [network.run(canvas.layout.shape, {"image": tile}) for tile in canvas.tiles()]
+    return np.stack([np.concatenate([each["embedding"], each["windows"][0]]) for each in outputs])
+
+
+def features_of(vectors: np.ndarray, model: Model, layout: Layout, colour: tuple[float, float, float]) -> Features:
+    return Features.of(vectors, window_grid(model.shapes[layout.shape]).scales, colour)
+
+
+def canvas_features(network: Network, canvas: Canvas) -> Features:
+    return features_of(embed(network, canvas), network.model, canvas.layout, canvas.colour())

@@ -1,0 +1,106 @@
+"""Which engine runs a model. The fastest depends on the device, so a device times them once and remembers."""
+
+import itertools
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from edge_galleries.bundle import Store
+from edge_galleries.cache import Entry
+from edge_galleries.manifest import Model
+from edge_runtime.engines.contract import Engine, EngineError, WrongAnswersError
+from edge_runtime.engines.cuda import Cuda
+from edge_runtime.engines.gpu import gpu_name
+from edge_runtime.engines.network import Network
+from edge_runtime.engines.onnx_runtime import OnnxRuntime
+from edge_runtime.engines.open_vino import OpenVino
+from edge_runtime.engines.tensor_rt import TensorRt
+from edge_runtime.machine import processor_key
+
+log = logging.getLogger(__name__)
+
+AUTO = "auto"
+ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (TensorRt, Cuda, OpenVino, OnnxRuntime)}
+# Raises EngineError for a network that is not accurate enough on this device.
+Gate = Callable[[Network], None]
+
+
+def usable_engines(engine: str = AUTO) -> list[type[Engine]]:
+    """Those that can run here. One that is asked for by name must."""
+    if engine == AUTO:
+        return [each for each in ENGINES.values() if why_missing(each) is None]
+    if engine not in ENGINES:
+        raise EngineError(f"There is no engine {engine!r}. Choose from {AUTO}, {', '.join(ENGINES)}.")
+    ENGINES[engine].describe()
+    return [ENGINES[engine]]
+
+
+def candidates(store: Store, model: Model, engine: str = AUTO, precision: str = AUTO) -> list[Network]:
+    """Every pair of a variant and an engine that can run it here."""
+    variants = [variant for variant in model.variants if precision in (AUTO, variant.precision)]
+    pairs = itertools.product(variants, usable_engines(engine))
+    return [Network(store, model, variant, each) for variant, each in pairs if each.name in variant.engines]
+
+
+def why_missing(engine: type[Engine]) -> str | None:
+    try:
+        engine.describe()
+    except EngineError as error:
+        return str(error)
+    return None
+
+
+def choose(store: Store, model: Model, engine: str = AUTO, precision: str = AUTO, gate: Gate | None = None) -> Network:
+    """The fastest network that passes its self-test and the gate, loaded for its most used shape."""
+    networks = candidates(store, model, engine, precision)
+    if not networks:
+        held = "; ".join(f"{variant.precision} for {', '.join(variant.engines)}" for variant in model.variants)
+        raise EngineError(f"Nothing here fits --engine {engine} and --precision {precision}. The bundle holds {held}.")
+    refusals: list[str] = []
+    for network in _ranked(networks, gate, refusals):
+        try:
+            network.load(0)
+        except EngineError as error:
+            refusals.append(str(error))
+            continue
+        for refusal in refusals:
+            log.warning("Not used: %s", refusal)
+        return network
+    raise EngineError("No engine can run this model. " + " ".join(refusals))
+
+
+def announce(network: Network, engine: str) -> None:
+    log.info("Engine: %s (%s).", network, network.engine.describe())
+    if engine == AUTO and not network.engine.gpu and (gpu := gpu_name()):
+        log.warning("THE GPU (%s) IS NOT USED, and frames run on the processor. edge-run --check says why.", gpu)
+
+
+def _ranked(networks: list[Network], gate: Gate | None, refusals: list[str]) -> list[Network]:
+    """Those that passed, best first, with the precision that the export asked for ahead of any other."""
+    key = [(network.variant, network.engine.describe()) for network in networks]
+    entry = Entry("timings", processor_key(), key)
+    timings = entry.read()
+    if timings is None:
+        log.info("Testing and timing the engines, once for this model and machine.")
+        times, reasons = zip(*(_try(network, gate) for network in networks), strict=True)
+        timings = {"milliseconds": np.array(times), "refusals": np.array(reasons)}
+        # A failure to load may pass, as when the GPU was full, so only verdicts on accuracy are remembered.
+        if not np.isnan(times).any():
+            entry.write(timings)
+    refusals += [str(reason) for reason in timings["refusals"] if reason]
+    passed = [(network, time) for network, time in zip(networks, timings["milliseconds"], strict=True) if time < np.inf]
+    passed.sort(key=lambda pair: (pair[0].variant.precision != pair[0].model.asked, pair[1]))
+    return [network for network, _ in passed]
+
+
+def _try(network: Network, gate: Gate | None) -> tuple[float, str]:
+    try:
+        milliseconds = network.milliseconds()
+        if gate:
+            gate(network)
+    except EngineError as error:
+        return np.inf if isinstance(error, WrongAnswersError) else np.nan, str(error)
+    finally:
+        network.unload()  # One at a time, for the sake of memory.
+    return milliseconds, ""

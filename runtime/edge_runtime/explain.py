@@ -1,0 +1,83 @@
+"""Why a frame got its answer: each branch's scores and weight, and the nearest gallery patches."""
+
+import hashlib
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge_calibration.features import SCALES, Features
+from edge_calibration.fusion import BRANCHES, branch_weights
+from edge_calibration.recogniser import Answers, Recogniser
+from edge_calibration.votes import Match
+from edge_galleries.atomic import write_whole
+from edge_galleries.bundle import Bundle
+from edge_galleries.manifest import Shape
+from edge_runtime.canvas import Canvas
+from edge_runtime.inputs.names import as_text
+from edge_runtime.picture import draw_explanation
+from edge_runtime.results import Branch, Explanation, PatchMatch, Result, top_candidates
+from edge_runtime.windows import Box, window_box
+
+_MATCHES_A_SCALE = 2
+
+
+class Explainer:
+    def __init__(
+        self, bundle: Bundle, recogniser: Recogniser, top_k: int, pictures: str | os.PathLike[str] | None
+    ) -> None:
+        self._bundle, self._recogniser, self._top_k = bundle, recogniser, top_k
+        self._recognition = bundle.manifest.recognition
+        self._shapes = bundle.manifest.models[self._recognition.model].shapes
+        self._pictures = Path(pictures) if pictures else None
+        if self._pictures:
+            self._pictures.mkdir(parents=True, exist_ok=True)
+
+    def explain(self, result: Result, canvas: Canvas, features: Features, answers: Answers) -> Result:
+        settings, evidence = self._recognition.settings, answers.evidence
+        weights = branch_weights(evidence.branches, settings.fusion)[0]
+        branches = dict(zip(BRANCHES, map(self._branch, weights, evidence.branches[0]), strict=True))
+        patches, pairs = [], []
+        for match in self._best_matches(features):
+            photo = self._recognition.photos[match.photo]
+            other = Canvas.stored(self._bundle, photo)
+            box, source_box = (
+                self._box(canvas, match.window, canvas.size),
+                self._box(other, match.photo_window, other.size),
+            )
+            scale = SCALES[features.scales[match.window]][0]
+            patches.append(PatchMatch(box, scale, photo.label, photo.name, source_box, round(match.similarity, 4)))
+            pairs.append((self._cut(canvas, match.window), self._cut(other, match.photo_window)))
+        explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[0]), patches)
+        if self._pictures:
+            path = self._pictures / _picture_name(result, canvas)
+            write_whole(path, cv2.imencode(".png", draw_explanation(result, explanation, canvas, pairs))[1].tobytes())
+            explanation = replace(explanation, picture=as_text(path))
+        return replace(result, explain=explanation)
+
+    def _branch(self, weight: float, scores: np.ndarray) -> Branch:
+        return Branch(round(float(weight), 6), top_candidates(scores, self._recognition.labels, self._top_k))
+
+    def _best_matches(self, features: Features) -> list[Match]:
+        matches = sorted(self._recogniser.votes.matches(features), key=lambda match: -match.similarity)
+        by_scale = (
+            [match for match in matches if features.scales[match.window] == scale] for scale in range(len(SCALES))
+        )
+        return [match for each in by_scale for match in each[:_MATCHES_A_SCALE]]
+
+    def _box(self, canvas: Canvas, window: int, size: Shape) -> Box:
+        return window_box(window, canvas.layout, self._shapes[canvas.layout.shape], size)
+
+    def _cut(self, canvas: Canvas, window: int) -> np.ndarray:
+        x, y, width, height = self._box(canvas, window, canvas.pixels.shape[:2])
+        return canvas.pixels[y : y + height, x : x + width]
+
+
+def _picture_name(result: Result, canvas: Canvas) -> str:
+    """Files of one name in several folders, and the frames of a camera, each get their own."""
+    stem = re.sub(r"[^\w-]+", "_", Path(result.source).stem)[:40]
+    frame = "" if result.frame is None else f"-{result.frame:06}"
+    return f"{stem}{frame}-{hashlib.sha256(result.source.encode() + canvas.pixels.tobytes()).hexdigest()[:8]}.png"

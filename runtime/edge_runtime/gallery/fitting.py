@@ -1,0 +1,69 @@
+"""Fitting a gallery: the one function behind every export and edit."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edge_calibration.features import Gallery
+from edge_calibration.parts import THUMBNAIL, Parts, find_parts
+from edge_calibration.recogniser import fit_arrays
+from edge_calibration.splits import Plan, plan_validation
+from edge_calibration.validation import Validation, validate
+from edge_galleries.arrays import pack
+from edge_galleries.bundle import Store
+from edge_galleries.manifest import Model, Recognition, StoredPhoto
+from edge_galleries.writer import Writer
+from edge_runtime.canvas import Canvas
+from edge_runtime.embedding import EMBEDDER
+from edge_runtime.gallery.vectors import stored_features
+from edge_runtime.inputs.names import natural_key
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Division:
+    """A gallery's classes, its physical parts, and the folds that keep those parts whole."""
+
+    names: tuple[str, ...]
+    labels: np.ndarray  # (photos,) index into `names`
+    parts: Parts
+    plan: Plan
+
+
+def divide(store: Store, photos: Sequence[StoredPhoto]) -> Division:
+    names = tuple(sorted({photo.label for photo in photos}, key=natural_key))
+    labels = class_numbers(photos, names)
+
+    def thumbnail(row: int) -> np.ndarray:
+        return cv2.resize(Canvas.stored(store, photos[row]).grey(), THUMBNAIL, interpolation=cv2.INTER_AREA)
+
+    parts = find_parts(labels, [photo.group for photo in photos], thumbnail)
+    return Division(names, labels, parts, plan_for(photos, labels, parts.groups))
+
+
+def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.array([numbers[photo.label] for photo in photos])
+
+
+def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray) -> Plan:
+    return plan_validation(labels, groups, np.array([photo.split == "val" for photo in photos]))
+
+
+def fit_gallery(
+    writer: Writer, model: Model, photos: Sequence[StoredPhoto], division: Division, unknown_rate: float
+) -> tuple[Recognition, Validation]:
+    """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
+    log.info("Choosing the settings by cross-validation.")
+    features = [stored_features(writer, model, photo) for photo in photos]
+    gallery = Gallery(features, division.labels, division.parts.groups)
+    validation = validate(gallery, division.plan, unknown_rate)
+    arrays = pack({**fit_arrays(gallery, validation.settings), "groups": gallery.groups})
+    recognition = Recognition(
+        EMBEDDER, division.names, tuple(photos), validation.settings, writer.put("arrays", "npz", arrays)
+    )
+    return recognition, validation

@@ -1,0 +1,62 @@
+"""Putting a lower precision through the accuracy gate, at export or on the device that will run it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from edge_calibration.gate import Verdict, drift, judge_variant
+from edge_calibration.validation import Trial, Validation
+from edge_galleries.bundle import Bundle
+from edge_galleries.manifest import StoredPhoto
+from edge_runtime.engines.contract import WrongAnswersError
+from edge_runtime.engines.network import Network
+from edge_runtime.gallery.fitting import plan_for
+from edge_runtime.gallery.loading import load_gallery
+from edge_runtime.gallery.vectors import fresh_features, stored_features
+from edge_runtime.progress import track
+
+_SPOT_CHECKS = 16
+# How far a device's drift may exceed that which passed at export before the device runs the whole gate itself.
+_DRIFT_FACTOR, _DRIFT_MARGIN = 1.5, 0.001
+
+
+def gate_network(network: Network, photos: Sequence[StoredPhoto], validation: Validation) -> Verdict:
+    """Gates it as it will run: its queries against the stored FP32 vectors."""
+    rows = validation.choosing.rows.tolist() if validation.choosing else _spread(len(photos))
+    given = {row: fresh_features(network, photos[row]) for row in track(rows, len(rows), f"Checking {network}")}
+    return judge_variant(validation, given)
+
+
+class DeviceGate:
+    """Low precision differs between devices: INT8 saturates on a processor without VNNI, and FP16 can overflow."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._photos = bundle.manifest.recognition.photos
+
+    def __call__(self, network: Network) -> None:
+        variant = network.variant
+        if variant.precision == "fp32":
+            return
+        if variant.drift is not None and self._drift(network) <= _DRIFT_FACTOR * variant.drift + _DRIFT_MARGIN:
+            return
+        if failure := gate_network(network, self._photos, self._validation).failure:
+            raise WrongAnswersError(f"{network} failed the accuracy gate on this device: {failure}.")
+
+    def _drift(self, network: Network) -> float:
+        sample = [self._photos[row] for row in _spread(len(self._photos))]
+        return drift(
+            [stored_features(self._bundle, network.model, photo) for photo in sample],
+            [fresh_features(network, photo) for photo in sample],
+        )
+
+    @cached_property
+    def _validation(self) -> Validation:
+        gallery, settings = load_gallery(self._bundle), self._bundle.manifest.recognition.settings
+        folds = plan_for(self._photos, gallery.labels, gallery.groups).folds
+        return Validation(gallery, settings, Trial(gallery, folds, settings) if folds else None, None)
+
+
+def _spread(count: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, _SPOT_CHECKS)).round().astype(int).tolist()

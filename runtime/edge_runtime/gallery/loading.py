@@ -1,0 +1,37 @@
+"""A bundle's gallery in memory."""
+
+import logging
+
+from edge_calibration.features import Gallery
+from edge_calibration.recogniser import Recogniser, build_search
+from edge_galleries.arrays import Arrays, unpack
+from edge_galleries.bundle import Bundle
+from edge_galleries.cache import Entry
+from edge_runtime.engines.contract import installed_version
+from edge_runtime.gallery.fitting import class_numbers
+from edge_runtime.gallery.vectors import stored_features
+
+log = logging.getLogger(__name__)
+
+
+def load_gallery(bundle: Bundle) -> Gallery:
+    recognition = bundle.manifest.recognition
+    model = bundle.manifest.models[recognition.model]
+    return Gallery(
+        [stored_features(bundle, model, photo) for photo in recognition.photos],
+        class_numbers(recognition.photos, recognition.labels),
+        unpack(bundle.read(recognition.arrays))["groups"],
+    )
+
+
+def load_recogniser(bundle: Bundle) -> Recogniser:
+    """The patch indexes are built on first use, and cached outside the bundle."""
+    recognition = bundle.manifest.recognition
+    fitted = unpack(bundle.read(recognition.arrays))
+
+    def build() -> Arrays:
+        log.info("Building the patch indexes, once for this bundle and machine.")
+        return build_search(load_gallery(bundle), fitted)
+
+    search = Entry("search", bundle.manifest.id, installed_version("hnswlib")).get(build)
+    return Recogniser(recognition.settings, class_numbers(recognition.photos, recognition.labels), fitted, search)

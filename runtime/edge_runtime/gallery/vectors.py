@@ -1,0 +1,50 @@
+"""The vectors of stored photos: making them, with a cache, and reading them back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from edge_calibration.features import Features
+from edge_galleries.arrays import pack, unpack
+from edge_galleries.bundle import Store
+from edge_galleries.cache import Entry
+from edge_galleries.manifest import Model, StoredPhoto
+from edge_galleries.writer import Writer
+from edge_runtime.canvas import Canvas
+from edge_runtime.embedding import EMBEDDER, embed, features_of
+from edge_runtime.engines.contract import WrongAnswersError
+from edge_runtime.engines.network import Network
+from edge_runtime.machine import processor_key
+from edge_runtime.progress import track
+
+
+def add_vectors(writer: Writer, network: Network, photos: Sequence[StoredPhoto]) -> list[StoredPhoto]:
+    """The photos, each with a file of its vectors. `network` is the model in FP32."""
+    return [
+        replace(photo, vectors={EMBEDDER: writer.put("vectors", "npz", pack({"vectors": _vectors(network, photo)}))})
+        for photo in track(photos, len(photos), "Embedding photos")
+    ]
+
+
+def stored_features(store: Store, model: Model, photo: StoredPhoto) -> Features:
+    return features_of(unpack(store.read(photo.vectors[EMBEDDER]))["vectors"], model, photo.layout, photo.colour)
+
+
+def fresh_features(network: Network, photo: StoredPhoto) -> Features:
+    """Those that `network` gives for the photo's stored copy."""
+    return features_of(_vectors(network, photo), network.model, photo.layout, photo.colour)
+
+
+def _vectors(network: Network, photo: StoredPhoto) -> np.ndarray:
+    """Each photo is cached as it is done, so an interrupted export goes on from where it was."""
+
+    def build() -> dict[str, np.ndarray]:
+        vectors = embed(network, Canvas.stored(network.store, photo))
+        if not np.isfinite(vectors).all():
+            raise WrongAnswersError(f"{network} gives values that are not numbers for {photo.name}.")
+        return {"vectors": vectors.astype(np.float16)}
+
+    # Engines agree in FP32. At other precisions their differences are what is being measured.
+    device = None if network.variant.precision == "fp32" else (network.engine.describe(), processor_key())
+    return Entry("vectors", network.variant.graphs[photo.layout.shape], device, photo.copy).get(build)["vectors"]
