@@ -31,3 +31,5 @@ class TorchEmbedder:
     trained_on_crops: bool = False
     architecture: Architecture | None = None  # What save_embedder records. None means timm's defaults.
     assumptions: tuple[str, ...] = ()  # A sentence for each thing that the checkpoint left unsaid.
+    # The SHA-256 of each photo that the weights were fitted to. Validation on those would flatter itself.
+    trained_on: frozenset[str] = frozenset()

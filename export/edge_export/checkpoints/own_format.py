@@ -81,6 +81,7 @@ def save_embedder(path: Path, embedder: TorchEmbedder, extra: dict[str, Any] | N
             "std": [float(value) for value in embedder.std],
             "trained_side": embedder.trained_side,
             "trained_on_crops": embedder.trained_on_crops,
+            "trained_on": sorted(embedder.trained_on),
         }
         try:
             again = _restored(model)
@@ -111,4 +112,5 @@ def _restored(model: dict[str, Any]) -> TorchEmbedder:
         model["trained_side"],
         model["trained_on_crops"],
         architecture,
+        trained_on=frozenset(model["trained_on"]),
     )
