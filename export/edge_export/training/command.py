@@ -1,0 +1,72 @@
+"""edge-train"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from edge_export.training.recipe import BACKBONE_RATE, HEAD_RATE, PAPER_BACKBONE, Recipe
+from edge_galleries.errors import InputError
+from edge_runtime.commands.console import BitDepthOption, new_app, plain_errors, printable
+
+app = new_app()
+
+PhotosArgument = Annotated[Path, typer.Argument(help="A folder with a sub-folder for each class, or a table.")]
+OutOption = Annotated[Path, typer.Option(help="The checkpoint to write. An unfinished one is resumed.")]
+DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU where there is one.")]
+
+
+@app.callback()
+def train() -> None:
+    """Train a model on labelled photos, for edge-export."""
+
+
+@app.command()
+def embedder(
+    photos: PhotosArgument,
+    *,
+    out: OutOption,
+    arch: Annotated[
+        str | None, typer.Option(help="The timm name or checkpoint to start from.", show_default=PAPER_BACKBONE)
+    ] = None,
+    weights: Annotated[Path | None, typer.Option(help="A state dict for the timm name in --arch.")] = None,
+    head_only: Annotated[bool, typer.Option("--head-only", help="Keep the backbone frozen. Takes minutes.")] = False,
+    epochs: Annotated[int, typer.Option(help="Passes over the photos. The best is kept.")] = Recipe.epochs,
+    batch_size: Annotated[int, typer.Option(help="Photos to a step.")] = Recipe.batch_size,
+    learning_rate: Annotated[
+        float | None,
+        typer.Option(help=f"The backbone's ({BACKBONE_RATE}), or with --head-only the head's ({HEAD_RATE})."),
+    ] = None,
+    side: Annotated[int | None, typer.Option(help="The network's input in pixels. Smaller is faster.")] = None,
+    dim: Annotated[int, typer.Option(help="The length of an embedding.")] = Recipe.dim,
+    margin: Annotated[float, typer.Option(help="ArcFace's margin, in radians.")] = Recipe.margin,
+    scale: Annotated[float, typer.Option(help="ArcFace's scale.")] = Recipe.scale,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same weights.")] = Recipe.seed,
+    device: DeviceOption = "auto",
+    bit_depth: BitDepthOption = None,
+) -> None:
+    """Train an embedder with ArcFace, on whole images and patches of three sizes."""
+    with plain_errors():
+        recipe = Recipe(head_only, epochs, batch_size, learning_rate, side, dim, margin, scale, seed)
+        try:
+            from edge_export.checkpoints import load_embedder
+            from edge_export.training.embedder import train_embedder
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f'Training needs {error.name}. In the project\'s folder, run: pip install ".[export]"'
+            ) from None
+
+        try:
+            start = load_embedder(str(weights), arch=arch) if weights else load_embedder(arch or PAPER_BACKBONE)
+        except InputError as error:
+            if weights or "--arch" not in str(error):
+                raise
+            raise InputError(f"{str(error).rstrip('.')}, with the file itself as --weights.") from error
+        history = train_embedder(start, photos, out, recipe, device=device, bit_depth=bit_depth)
+        best = history.best_epoch
+        print(printable(f"{out} holds epoch {best} of {epochs}, with validation {history.scores[best]}."))
+        print(printable(f"Next: edge-export {out} --gallery {photos}"))
+
+
+if __name__ == "__main__":
+    app()
