@@ -1,7 +1,7 @@
 """ONNX Runtime on an NVIDIA GPU. Left to itself it moves to the processor without a word, so every way is shut."""
 
 import contextlib
-import sys
+import io
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,20 @@ class Cuda(Engine):
     def describe(cls) -> str:
         device = driver().describe()
         try:
-            return f"ONNX Runtime {installed_version('onnxruntime-gpu')} on {device}"
+            version = installed_version("onnxruntime-gpu")
         except EngineError:
             # Installing it as well would overwrite the files of the wheel that is there.
             raise EngineError(
                 "This ONNX Runtime has no CUDA provider. Use the tensorrt engine, or uninstall onnxruntime and then"
                 " install a build of onnxruntime-gpu for this computer."
             ) from None
+        if missing := _missing_libraries():
+            raise EngineError(
+                f"ONNX Runtime has no CUDA libraries ({missing}). Install them with: pip install 'surface-edge[gpu]'"
+            )
+        if (needed := _cuda_needed()) > driver().newest_cuda[0]:
+            raise EngineError(f"ONNX Runtime {version} needs CUDA {needed}. Update the NVIDIA driver of {device}.")
+        return f"ONNX Runtime {version} on {device}"
 
     def __init__(self, graph: Path, weights: Path) -> None:
         self.describe()
@@ -59,7 +66,8 @@ class Cuda(Engine):
 
 
 def _open(graph: Path, stream: Stream, *, cuda_graph: bool = True) -> Any:
-    onnxruntime = _onnxruntime()
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors reach the user through the exception.
     options.intra_op_num_threads = 1
@@ -74,25 +82,28 @@ def _open(graph: Path, stream: Stream, *, cuda_graph: bool = True) -> Any:
         raise _refusal(_reason(error)) from error
     session.disable_fallback()  # Older versions ignore the argument above.
     if _PROVIDER not in session.get_providers():
-        raise _refusal("Its CUDA provider did not start.")
+        raise _refusal("its CUDA provider did not start.")
     return session
 
 
 @cache
-def _onnxruntime() -> Any:
+def _missing_libraries() -> str | None:
+    """Loads the CUDA libraries that pip or the system installed. ONNX Runtime reports a failure only by printing it."""
     import onnxruntime
 
-    # This finds the CUDA libraries that pip installed, and prints its complaints where the results go.
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
         onnxruntime.preload_dlls()
-    return onnxruntime
+    return next((line for line in printed.getvalue().splitlines() if line.startswith("Failed to load")), None)
+
+
+def _cuda_needed() -> int:
+    import onnxruntime
+
+    return int((onnxruntime.cuda_version or "0").split(".")[0])
 
 
 def _refusal(reason: str) -> EngineError:
-    return EngineError(
-        "ONNX Runtime cannot run the whole graph on the GPU. Install its CUDA libraries with: pip install"
-        f" 'surface-edge[gpu]', and check that the driver is new enough for them. It said: {reason}"
-    )
+    return EngineError(f"ONNX Runtime cannot run the whole graph on the GPU: {reason}")
 
 
 def _reason(error: Exception) -> str:

@@ -56,6 +56,8 @@ class Driver:
                 " --runtime nvidia)."
             ) from error
         self._context: int | None = None
+        version = self.get("cuDriverGetVersion")
+        self.newest_cuda = version // 1000, version % 1000 // 10
 
     def call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._library, name)(*arguments):
@@ -83,8 +85,7 @@ class Driver:
     def describe(self) -> str:
         major = self.get("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MAJOR, self._device)
         minor = self.get("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MINOR, self._device)
-        version = self.get("cuDriverGetVersion")
-        cuda = f"{version // 1000}.{version % 1000 // 10}"
+        cuda = ".".join(map(str, self.newest_cuda))
         return f"{self.gpu_name()} (compute capability {major}.{minor}, driver for CUDA {cuda})"
 
 

@@ -6,7 +6,7 @@ from edge_galleries.arrays import Arrays
 from edge_runtime.engines.contract import Engine
 from edge_runtime.engines.cuda_driver import driver
 from edge_runtime.engines.cuda_stream import Stream
-from edge_runtime.engines.tensor_rt_plans import failure, load_engine, tensorrt
+from edge_runtime.engines.tensor_rt_plans import failure, load_engine, runtime, tensorrt
 
 
 class TensorRt(Engine):
@@ -16,6 +16,7 @@ class TensorRt(Engine):
     @classmethod
     def describe(cls) -> str:
         device = driver().describe()
+        runtime()  # Fails where the driver is too old for this TensorRT.
         return f"TensorRT {tensorrt().__version__} on {device}"
 
     def __init__(self, graph: Path, weights: Path) -> None:

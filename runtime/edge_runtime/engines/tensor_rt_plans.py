@@ -28,7 +28,7 @@ def build_plan(graph: Path) -> bytes:
     """The plan computes in the types that the ONNX file states, and in no others."""
     trt, logger = tensorrt(), _logger()
     logger.errors.clear()
-    builder = trt.Builder(logger)
+    builder = _start(trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     # From the file, and not from bytes, so that the parser finds the weights beside it.
@@ -49,11 +49,11 @@ def load_engine(graph: Path, *key: str) -> Any:
     entry = Entry("tensorrt", graph.name, *key)
     cached = entry.read()
     # TensorRT has the last word on whether a plan is stale: it returns None for one that it cannot use.
-    engine = None if cached is None else _runtime().deserialize_cuda_engine(cached["plan"].tobytes())
+    engine = None if cached is None else runtime().deserialize_cuda_engine(cached["plan"].tobytes())
     if engine is None:
         log.warning("Building a TensorRT engine for this GPU. It can take minutes, and is kept for next time.")
         plan = build_plan(graph)
-        engine = _runtime().deserialize_cuda_engine(plan)
+        engine = runtime().deserialize_cuda_engine(plan)
         if engine is None:
             raise failure("load the engine that it built")
         entry.write({"plan": np.frombuffer(plan, np.uint8)})
@@ -69,9 +69,17 @@ def failure(action: str) -> EngineError:
 
 
 @cache
-def _runtime() -> Any:
+def runtime() -> Any:
     """Kept for good, because it must outlive its engines."""
-    return tensorrt().Runtime(_logger())
+    return _start(tensorrt().Runtime)
+
+
+def _start(factory: Any) -> Any:
+    try:
+        return factory(_logger())
+    except TypeError:  # How the bindings report that CUDA did not start.
+        hint = "If the NVIDIA driver is older than TensorRT's CUDA, update it, or install tensorrt-cu12 instead."
+        raise EngineError(f"{failure('start')} {hint}") from None
 
 
 @cache

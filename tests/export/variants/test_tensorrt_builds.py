@@ -39,7 +39,7 @@ def test_each_precision_builds(tmp_path, architecture, patches):
     torch.manual_seed(0)
     backbone = timm.create_model(architecture, num_classes=0, **ARCHITECTURES[architecture]).eval()
     head = torch.nn.Linear(backbone.head_hidden_size, 32)
-    embedder = TorchEmbedder(architecture, backbone, head, (0.5,) * 3, (0.25,) * 3, trained_side=64)
+    embedder = TorchEmbedder(architecture, backbone, head, (0.5,) * 3, (0.25,) * 3, trained_side=32)
     exported = export_graphs(TorchSource(embedder), patches, [SHAPE])
     graph = store(tmp_path, exported.graphs, exported.weights)
     expected = run(graph, SAMPLES[0])

@@ -59,7 +59,8 @@ def sessions(gpu, monkeypatch):
     for name in ("bind_input", "bind_output"):
         monkeypatch.setattr(onnxruntime.IOBinding, name, on_the_processor(getattr(onnxruntime.IOBinding, name)))
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
-    monkeypatch.setattr(cuda, "_onnxruntime", lambda: onnxruntime)
+    monkeypatch.setattr(cuda, "_missing_libraries", lambda: None)
+    monkeypatch.setattr(onnxruntime, "cuda_version", "12.8")
     return Session
 
 
@@ -95,11 +96,27 @@ def test_the_processor_only_wheel_is_not_to_be_joined_by_the_other(gpu, monkeypa
         cuda.Cuda.describe()
 
 
+def test_a_driver_that_is_too_old_is_named(sessions, monkeypatch):
+    assert cuda.Cuda.describe().endswith("driver for CUDA 12.6)")  # Minor versions are compatible.
+    monkeypatch.setattr(onnxruntime, "cuda_version", "13.0")
+    with pytest.raises(EngineError, match=r"needs CUDA 13\. Update the NVIDIA driver"):
+        cuda.Cuda.describe()
+
+
+def test_without_the_gpu_extra_it_says_so_before_any_load(gpu, monkeypatch, capsys):
+    monkeypatch.setattr(onnxruntime, "_get_nvidia_dll_paths", lambda _, cuda, cudnn: [("libabsent.so",)] * cuda)
+    monkeypatch.setattr(cuda, "_missing_libraries", cuda._missing_libraries.__wrapped__)
+    with pytest.raises(EngineError, match=r"libabsent\.so.*surface-edge\[gpu\]"):
+        cuda.Cuda.describe()
+    assert not capsys.readouterr().out
+
+
 def refusal(graph, **environment):
     """In a process of its own, because a library stays loaded."""
     script = f"""
 from edge_runtime.engines import contract, cuda, cuda_driver
 cuda_driver.LIBRARY = {cuda_driver.LIBRARY!r}
+cuda.Cuda.describe = staticmethod(cuda._missing_libraries)  # Loads what there is, and goes on regardless.
 try:
     cuda.Cuda({str(graph)!r}, None)
 except contract.EngineError as error:
@@ -111,7 +128,6 @@ except contract.EngineError as error:
 @without_a_gpu
 def test_a_provider_that_cannot_load_does_not_fall_back(gpu, graph):
     [message] = refusal(graph).splitlines()  # Nothing else may reach standard output.
-    assert "surface-edge[gpu]" in message
     assert "fallback to CPU EP has been explicitly disabled" in message
 
 
@@ -122,4 +138,4 @@ def test_the_real_provider_accepts_our_settings(gpu, graph, tmp_path):
     message = refusal(graph, LD_LIBRARY_PATH=str(tmp_path))
     if "fallback to CPU EP" in message:
         pytest.skip("needs the CUDA libraries that onnxruntime-gpu was built for")
-    assert "It said: CUDA failure" in message
+    assert "on the GPU: CUDA failure" in message

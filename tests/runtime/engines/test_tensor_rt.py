@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from edge_galleries.cache import cache_folder
-from edge_runtime.engines import tensor_rt_plans
+from edge_runtime.engines import tensor_rt, tensor_rt_plans
 from edge_runtime.engines.contract import EngineError
 from edge_runtime.engines.cuda_driver import Driver
 from edge_runtime.engines.tensor_rt import TensorRt
@@ -29,8 +29,9 @@ def load(gpu, tmp_path, monkeypatch):
         return TensorRt(tmp_path / graph, Path(weights))
 
     # These are kept for the process, and the real ones must not meet the simulated ones.
-    for name in ("_logger", "_runtime"):
+    for name in ("_logger", "runtime"):
         monkeypatch.setattr(tensor_rt_plans, name, cache(getattr(tensor_rt_plans, name).__wrapped__))
+    monkeypatch.setattr(tensor_rt, "runtime", tensor_rt_plans.runtime)
     return load
 
 
@@ -121,4 +122,14 @@ def test_it_names_its_versions_and_gpu(load):
 def test_without_tensorrt_it_says_how_to_install_it(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     with pytest.raises(EngineError, match=r"surface-edge\[gpu\].*--system-site-packages"):
+        TensorRt.describe()
+
+
+def test_a_tensorrt_that_cannot_start_cuda_says_why(load, monkeypatch):
+    def refuse(logger):
+        logger.log(trt.ILogger.Severity.ERROR, "CUDA initialization failure with error: 35.")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    monkeypatch.setattr(trt, "Runtime", refuse)
+    with pytest.raises(EngineError, match=r"error: 35.*tensorrt-cu12"):
         TensorRt.describe()
