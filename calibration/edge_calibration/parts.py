@@ -33,7 +33,7 @@ def find_parts(labels: np.ndarray, stated: Sequence[str | None], thumbnail: Call
     inferred, alike = 0, []
     for label in np.unique(labels[loose]):
         rows = np.flatnonzero(loose & (labels == label))
-        firsts = _near_duplicates(np.stack([_structure(thumbnail(row)) for row in rows]))
+        firsts = _near_duplicates(np.stack([_structure(thumbnail(row)) for row in rows.tolist()]))
         if len(rows) > 1 and not firsts.any() and len(rows) == (labels == label).sum():
             alike.append(int(label))
         else:

@@ -28,28 +28,40 @@ class Plan:
         return np.concatenate([np.zeros(0, int), *(fold.queries for fold in self.folds)])
 
 
-def plan_validation(labels: np.ndarray, groups: np.ndarray, marked: np.ndarray | None = None) -> Plan:
+def plan_validation(
+    labels: np.ndarray, groups: np.ndarray, marked: np.ndarray | None = None, learned: np.ndarray | None = None
+) -> Plan:
     """Holds out a fifth of each class, or the photos `marked` by the user, and cross-validates on the rest.
 
-    A class keeps two groups for cross-validation before it gives one to be held out.
+    A class keeps two groups for cross-validation before it gives one to be held out. Parts that the embedder has
+    `learned` look far more alike than new ones, so they are never asked about, unless there are no others.
     """
-    if marked is not None and marked.any():
-        wanted = ~np.isin(groups, groups[~marked])
+    askable = askable_rows(groups, learned)
+    if marked is not None and (marked & askable).any():
+        wanted = askable & ~np.isin(groups, groups[~marked])
     else:
         # A class of three or four groups does not reach the first hand, so it offers the earliest that it has.
         dealt = deal(labels, groups, FOLDS)
         earliest = np.full(labels.max() + 1, FOLDS)
         np.minimum.at(earliest, labels, dealt)
-        wanted = np.isin(groups, groups[dealt == earliest[labels]])
+        wanted = askable & np.isin(groups, groups[dealt == earliest[labels]])
+    if not askable.all() and (askable & ~wanted).sum() < wanted.sum() / 4:  # Too few are left to choose on.
+        wanted[wanted] = deal(labels[wanted], groups[wanted], 2) == 0
     held = _spare(wanted, labels, groups, keep=2)
     rest = np.flatnonzero(~held)
     dealt = deal(labels[rest], groups[rest], FOLDS)
     folds: list[Fold] = []
     for number in range(FOLDS):
-        asked = _spare(dealt == number, labels[rest], groups[rest], keep=1)
+        asked = _spare((dealt == number) & askable[rest], labels[rest], groups[rest], keep=1)
         if asked.any() and sum(len(fold.queries) for fold in folds) < _ENOUGH_QUERIES:
             folds.append(Fold(rest[~asked], rest[asked]))
     return Plan(folds, Fold(rest, np.flatnonzero(held)))
+
+
+def askable_rows(groups: np.ndarray, learned: np.ndarray | None) -> np.ndarray:
+    """The photos of parts that the embedder has not learned, or all the photos if there are none."""
+    new = ~np.isin(groups, [] if learned is None else groups[learned])
+    return new if new.any() else ~new
 
 
 def deal(labels: np.ndarray, groups: np.ndarray, hands: int) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Choosing every recognition setting by cross-validation, one stage after another."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -14,7 +16,7 @@ from edge_calibration.features import Features, Gallery, colours_of
 from edge_calibration.fusion import adaptive_candidates, fuse, static_candidates
 from edge_calibration.recogniser import Answers, Evidence, Recogniser, global_scores, weigh
 from edge_calibration.selection import Judge
-from edge_calibration.splits import Fold, Plan
+from edge_calibration.splits import FOLDS, Fold, Plan
 from edge_calibration.unknown import has_measured_spacings, unknown_threshold
 from edge_calibration.votes import PatchVotes, window_scatter
 from edge_galleries.prototypes import PrototypeBank
@@ -24,6 +26,7 @@ PROTOTYPE_COUNTS = (1, 2, 3, 5, 10)
 _COLOUR_WEIGHTS = (1.0, 0.5, 0.25)
 # Below this, a fitted threshold or confidence map is worse than the default.
 LEAST_QUERIES = 4
+_THREADS = FOLDS  # Each fold builds its indexes on one thread, so that they are the same on every machine.
 
 
 class Trial:
@@ -32,7 +35,8 @@ class Trial:
     def __init__(self, gallery: Gallery, folds: Sequence[Fold], settings: Settings) -> None:
         self._folds = folds
         self._class_sizes = np.bincount(gallery.labels[np.union1d(folds[0].reference, folds[0].queries)])
-        self._recognisers = [Recogniser.fit(gallery[fold.reference], settings) for fold in folds]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            self._recognisers = list(pool.map(lambda fold: Recogniser.fit(gallery[fold.reference], settings), folds))
         self.rows = np.concatenate([fold.queries for fold in folds])
         self.labels = gallery.labels[self.rows]
         self.judge = Judge(self.labels, gallery.groups[self.rows])
@@ -54,6 +58,7 @@ class Validation:
     settings: Settings
     choosing: Trial | None
     held_out: Trial | None
+    threshold_measured: bool = False
 
     def answers(self, trial: Trial, features: Callable[[int], Features] | None = None) -> Answers:
         return trial.weigh(trial.evidence(features or self.gallery.features.__getitem__), self.settings)
@@ -63,7 +68,7 @@ def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
     settings = Settings(unknown_rate=unknown_rate)
     if unknown_rate == 0:
         settings = replace(settings, unknown_threshold=unknown_threshold(np.zeros(0), 0))
-    choosing = None
+    choosing, default_threshold = None, settings.unknown_threshold
     if plan.folds:
         judge = Judge(gallery.labels[plan.queries], gallery.groups[plan.queries])
         pairs = [(gallery[fold.reference], gallery[fold.queries]) for fold in plan.folds]
@@ -78,7 +83,7 @@ def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
         choosing = Trial(gallery, plan.folds, settings)
         settings = _calibrate(choosing, pairs, gallery, settings)
     held_out = Trial(gallery, [plan.held_out], settings) if len(plan.held_out.queries) else None
-    return Validation(gallery, settings, choosing, held_out)
+    return Validation(gallery, settings, choosing, held_out, settings.unknown_threshold != default_threshold)
 
 
 Pairs = Sequence[tuple[Gallery, Gallery]]  # For each fold: the photos to fit on, and the queries.
@@ -88,12 +93,14 @@ def _choose_votes(pairs: Pairs, judge: Judge) -> tuple[VoteSetting, np.ndarray]:
     scatters = [window_scatter(reference) for reference, _ in pairs]
     candidates = [VoteSetting(each) for each in projection.CANDIDATES]
     scores: list[np.ndarray] = []
+
+    def fold_scores(setting: VoteSetting, fold: int) -> np.ndarray:
+        votes = PatchVotes.build(scatters[fold].projection(setting.projection), pairs[fold][0])
+        return votes.scores(pairs[fold][1].features, setting)
+
     for setting in candidates:
-        folds = [
-            PatchVotes.build(scatter.projection(setting.projection), reference).scores(queries.features, setting)
-            for scatter, (reference, queries) in zip(scatters, pairs, strict=True)
-        ]
-        scores.append(np.concatenate(folds))
+        with ThreadPoolExecutor(_THREADS) as pool:
+            scores.append(np.concatenate(list(pool.map(partial(fold_scores, setting), range(len(pairs))))))
         if not judge.can_improve(scores[0][:, 1]):
             break
     best = judge.choose(each[:, 1] for each in scores)

@@ -23,6 +23,7 @@ from edge_runtime.gallery.vectors import add_vectors
 from edge_runtime.inputs.depth import gallery_depth
 from edge_runtime.inputs.listing import list_photos
 from edge_runtime.inspector import Inspector
+from edge_runtime.machine import one_blas_thread
 
 
 def export_bundle(
@@ -41,7 +42,7 @@ def export_bundle(
         raise InputError(f"--unknown-rate is a share from 0 to 0.5, such as 0.02 for 2%, and not {unknown_rate:g}.")
     usable_engines(engine)
     listed = list_photos(Path(gallery))
-    with writing(Path(out)) as writer:
+    with writing(Path(out)) as writer, one_blas_thread():
         intake = Intake(listed)
         bits = gallery_depth([original.photo.path for original in intake.originals], bit_depth)
         options = working_sizes(source, [original.size for original in intake.originals], patches)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 from onnx import external_data_helper, numpy_helper
@@ -36,6 +37,7 @@ def pack_onnx(models: Sequence[onnx.ModelProto]) -> tuple[list[bytes], bytes]:
 def _strip(model: onnx.ModelProto) -> None:
     """Exporters record stack traces, with the paths of their machine."""
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         part.ClearField("doc_string")
         part.ClearField("metadata_props")

@@ -52,7 +52,8 @@ class Precisions:
         variants, rows = [self.fp32.variant], [self._row(self.fp32, "kept")]
         self.fp32.unload()
         for recipe in RECIPES:
-            if asked in (None, recipe.precision) and recipe.version():
+            unasked = asked is None and not (recipe.slow_on_crops and self.fp32.model.patches == "crops")
+            if (unasked or asked == recipe.precision) and recipe.version():
                 log.info("Making the %s variant.", recipe.name)
                 if built := self._build(recipe):
                     variant, row = self._prove(built, asked)
@@ -129,13 +130,9 @@ class Precisions:
         shapes = np.array([self.photos[row].layout.shape for row in pool])
         count, samples = _CALIBRATION_INPUTS[model.patches], []
         for rows in (pool[shapes == shape] for shape in range(len(model.shapes))):
-            # Asking for five times as many lets every photo be of another class.
-            chosen = (
-                sample_rows(self.division.labels[rows], self.division.parts.groups[rows], 5 * count)
-                if len(rows)
-                else []
-            )
-            samples.append([self.photos[row] for row in np.random.default_rng(0).permutation(rows[chosen])[:count]])
+            if len(rows):  # Asking for five times as many lets every photo be of another class.
+                rows = rows[sample_rows(self.division.labels[rows], self.division.parts.groups[rows], 5 * count)]
+            samples.append([self.photos[row] for row in np.random.default_rng(0).permutation(rows)[:count]])
         return samples
 
     def _inputs(self, shape: int, photos: Sequence[StoredPhoto]) -> list[Arrays]:

@@ -83,6 +83,7 @@ class StoredPhoto(Stored, frozen=True):
     copy: FileName
     # For each model that embedded it: (tiles, 1 + windows, dim) float16, unit length, the whole tile first.
     vectors: dict[str, FileName]
+    learned: bool = False  # Whether the embedder was trained on it.
 
 
 class Recognition(Stored, frozen=True):
@@ -105,7 +106,7 @@ class View(Stored, frozen=True):
 
 
 class Manifest(Stored, frozen=True, kw_only=True):
-    format: int = FORMAT
+    format: Annotated[int, msgspec.Meta(ge=1)] = FORMAT
     id: str = ""
     number: int = 0
     parent: str | None = None
@@ -113,6 +114,15 @@ class Manifest(Stored, frozen=True, kw_only=True):
     view: View
     models: dict[str, Model]
     recognition: Recognition
+
+    def fits_together(self) -> bool:
+        model, photos = self.models.get(self.recognition.model), self.recognition.photos
+        return (
+            model is not None
+            and {len(model.probes), *(len(variant.graphs) for variant in model.variants)} == {len(model.shapes)}
+            and {photo.label for photo in photos} == set(self.recognition.labels)
+            and all(photo.layout.shape in range(len(model.shapes)) for photo in photos)
+        )
 
     def files(self) -> set[str]:
         return self.recognition.files().union(*(model.files() for model in self.models.values()))
@@ -146,6 +156,8 @@ def decode_manifest(data: bytes, where: str) -> Manifest:
         raise damaged(where, f"manifest.json cannot be read ({error})") from error
     if manifest.id != _digest(fields):
         raise damaged(where, "manifest.json was changed after it was written")
+    if not manifest.fits_together():
+        raise damaged(where, "manifest.json names a model, shape or label that it does not hold")
     return manifest
 
 

@@ -1,6 +1,7 @@
 """The pipeline from a frame to its result."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from edge_calibration.features import Features
 from edge_calibration.recogniser import Answers
@@ -25,6 +25,7 @@ from edge_runtime.inputs.depth import BitDepth
 from edge_runtime.inputs.images import check_frame, read_image
 from edge_runtime.inputs.listing import list_inputs
 from edge_runtime.inputs.names import as_text
+from edge_runtime.machine import one_blas_thread
 from edge_runtime.prefetch import prefetch
 from edge_runtime.results import Result, top_candidates
 
@@ -71,14 +72,14 @@ class Inspector:
         self.bundle, self.top_k = open_bundle(bundle), top_k
         manifest = self.bundle.manifest
         self.labels = manifest.recognition.labels
-        self._new_depth = partial(BitDepth, bit_depth, at_least=manifest.view.bit_depth)
-        self._depth = self._new_depth()
+        self.new_depth = partial(BitDepth, bit_depth, at_least=manifest.view.bit_depth)
+        self._depth = self.new_depth()
         model = manifest.models[manifest.recognition.model]
         self.network = choose(self.bundle, model, engine, precision, DeviceGate(self.bundle))
         announce(self.network, engine)
-        self._recogniser = load_recogniser(self.bundle)
-        self._explainer = Explainer(self.bundle, self._recogniser, top_k, pictures) if explain or pictures else None
-        self._thread_pools = ThreadpoolController()
+        self.recogniser = load_recogniser(self.bundle)
+        self._searching = threading.Lock()
+        self._explainer = Explainer(self.bundle, self.recogniser, top_k, pictures) if explain or pictures else None
 
     def inspect(self, frame: PathLike | np.ndarray, source: str | None = None) -> Result:
         """A file, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits."""
@@ -86,13 +87,13 @@ class Inspector:
 
     def inspect_all(self, *paths: PathLike) -> Iterator[Result]:
         """Images, folders and tables, in order. It reads ahead, so it is faster than calling `inspect` on each."""
-        sources = [(files, self._new_depth(peers=files)) for files in list_inputs([Path(path) for path in paths])]
+        sources = [(files, self.new_depth(peers=files)) for files in list_inputs([Path(path) for path in paths])]
         inputs = ((file, depth) for files, depth in sources for file in files)
         return map(self._finish, prefetch(lambda each: self.prepare(each[0], depth=each[1]), inputs))
 
     def watch(self, camera: Camera) -> Iterator[Result]:
         """A result for each frame until the camera ends. If it fails, the last is `not_inspected`."""
-        depth, number = self._new_depth(), 0
+        depth, number = self.new_depth(), 0
         try:
             for frame in camera:
                 yield self._finish(replace(self.prepare(frame, camera.name, depth), frame=number))
@@ -115,9 +116,8 @@ class Inspector:
         return job
 
     def recognise(self, features: list[Features]) -> Answers:
-        # These products are tiny, and BLAS threads that spin after them would slow the engine's next frame.
-        with self._thread_pools.limit(limits=1, user_api="blas"):
-            return self._recogniser.recognise(features)
+        with self._searching, one_blas_thread():  # Two threads could otherwise restore each other's limit.
+            return self.recogniser.recognise(features)
 
     def _finish(self, job: Job) -> Result:
         result = partial(Result, source=job.source, frame=job.frame, bundle=self.bundle.version, stage_ms=job.stage_ms)

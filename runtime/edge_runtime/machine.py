@@ -1,13 +1,23 @@
 """What this computer is, for thread counts, cache keys and benchmarks."""
 
 import platform
+from contextlib import AbstractContextManager
+from functools import cache
 
 import cv2
+from threadpoolctl import ThreadpoolController
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def usable_cores() -> int:
     """OpenCV's count respects affinity and a container's quota."""
     return cv2.getNumberOfCPUs()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrix products are small, and BLAS threads that spin after each one starve the engine and the search."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def processor_key() -> str:

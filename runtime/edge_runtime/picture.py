@@ -8,7 +8,7 @@ import numpy as np
 from edge_runtime.canvas import Canvas, resize
 from edge_runtime.results import Candidate, Explanation, Result
 
-_WIDTH, _HEIGHT, _GAP, _FRAME, _PATCH, _COLUMN = 1000, 800, 16, 360, 148, 296
+_WIDTH, _HEIGHT, _GAP, _FRAME, _PATCH, _COLUMN = 1000, 800, 16, 360, 148, 288
 _INK, _BAR = (40, 40, 40), (240, 205, 160)
 _MARKS = ((0, 114, 230), (178, 114, 0), (115, 158, 0), (167, 121, 204), (0, 200, 240), (233, 180, 86))
 

@@ -29,6 +29,7 @@ class Recipe:
     build: Callable[[Shapes], list[bytes]]
     suffix: str = "onnx"
     library: str = "onnx"
+    slow_on_crops: bool = False  # It takes minutes in crops mode, so there it is made only when asked for.
 
     def version(self) -> str | None:
         """That of the library that builds it, or None where this platform has none."""
@@ -59,5 +60,5 @@ RECIPES = (
     Recipe("int8-openvino", "int8", ("openvino",), _openvino, suffix="xml", library="nncf"),
     Recipe("int8-dynamic", "int8", ("onnxruntime",), _dynamic),
     Recipe("fp16", "fp16", ("tensorrt", "cuda"), _fp16),
-    Recipe("int8-qdq", "int8", ("tensorrt",), _qdq),
+    Recipe("int8-qdq", "int8", ("tensorrt",), _qdq, slow_on_crops=True),
 )

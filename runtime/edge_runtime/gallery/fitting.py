@@ -20,6 +20,7 @@ from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.inputs.names import natural_key
+from edge_runtime.machine import one_blas_thread
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,8 @@ def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.nda
 
 
 def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray) -> Plan:
-    return plan_validation(labels, groups, np.array([photo.split == "val" for photo in photos]))
+    marked, learned = np.array([(photo.split == "val", photo.learned) for photo in photos]).T
+    return plan_validation(labels, groups, marked, learned)
 
 
 def fit_gallery(
@@ -61,8 +63,9 @@ def fit_gallery(
     log.info("Choosing the settings by cross-validation.")
     features = [stored_features(writer, model, photo) for photo in photos]
     gallery = Gallery(features, division.labels, division.parts.groups)
-    validation = validate(gallery, division.plan, unknown_rate)
-    arrays = pack({**fit_arrays(gallery, validation.settings), "groups": gallery.groups})
+    with one_blas_thread():
+        validation = validate(gallery, division.plan, unknown_rate)
+        arrays = pack({**fit_arrays(gallery, validation.settings), "groups": gallery.groups})
     recognition = Recognition(
         EMBEDDER, division.names, tuple(photos), validation.settings, writer.put("arrays", "npz", arrays)
     )

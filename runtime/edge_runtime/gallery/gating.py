@@ -14,6 +14,7 @@ from edge_runtime.engines.network import Network
 from edge_runtime.gallery.fitting import plan_for
 from edge_runtime.gallery.loading import load_gallery
 from edge_runtime.gallery.vectors import fresh_features, stored_features
+from edge_runtime.machine import one_blas_thread
 from edge_runtime.progress import track
 
 _SPOT_CHECKS = 16
@@ -41,7 +42,9 @@ class DeviceGate:
             return
         if variant.drift is not None and self._drift(network) <= _DRIFT_FACTOR * variant.drift + _DRIFT_MARGIN:
             return
-        if failure := gate_network(network, self._photos, self._validation).failure:
+        with one_blas_thread():
+            failure = gate_network(network, self._photos, self._validation).failure
+        if failure:
             raise WrongAnswersError(f"{network} failed the accuracy gate on this device: {failure}.")
 
     def _drift(self, network: Network) -> float:

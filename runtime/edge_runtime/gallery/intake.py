@@ -68,7 +68,7 @@ class Intake:
     def left_out(self) -> list[str]:
         """A sentence for each photo that could not be used. It gives the photo's name, and no path of this machine."""
         lost = ((photo, self._problems[photo]) for photo in self._wanted if photo in self._problems)
-        return [problem.replace(as_text(photo.path), photo.name) for photo, problem in lost]
+        return list(dict.fromkeys(problem.replace(as_text(photo.path), photo.name) for photo, problem in lost))
 
     def _survey(self, photo: Photo) -> Original | None:
         try:
@@ -87,9 +87,8 @@ class Intake:
             rival = next((each.photo for each in others if each.photo.label != first.photo.label), None)
             if rival:
                 labels = f"{first.photo.label!r} and {rival.label!r}"
-                self._problems[first.photo] = self._problems[rival] = (
-                    f"{first.photo.name} and {rival.name} are the same photo under two labels, {labels}."
-                )
+                problem = f"{first.photo.name} and {rival.name} are the same photo under two labels, {labels}."
+                self._problems |= {each.photo: problem for each in (first, *others)}
             else:
                 kept.append(first)
                 repeats += len(others)

@@ -10,6 +10,7 @@ from edge_galleries.cache import Entry
 from edge_runtime.engines.contract import installed_version
 from edge_runtime.gallery.fitting import class_numbers
 from edge_runtime.gallery.vectors import stored_features
+from edge_runtime.machine import one_blas_thread
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,8 @@ def load_recogniser(bundle: Bundle) -> Recogniser:
 
     def build() -> Arrays:
         log.info("Building the patch indexes, once for this bundle and machine.")
-        return build_search(load_gallery(bundle), fitted)
+        with one_blas_thread():
+            return build_search(load_gallery(bundle), fitted)
 
     search = Entry("search", bundle.manifest.id, installed_version("hnswlib")).get(build)
     return Recogniser(recognition.settings, class_numbers(recognition.photos, recognition.labels), fitted, search)

@@ -19,7 +19,12 @@ _NAMES_SHOWN = 10
 
 
 def build_report(
-    bundle: Bundle, division: Division, validation: Validation, variants: list[VariantRow], intake: Intake
+    bundle: Bundle,
+    division: Division,
+    validation: Validation,
+    variants: list[VariantRow],
+    intake: Intake,
+    notes: Sequence[str] = (),
 ) -> Report:
     recognition = bundle.manifest.recognition
     trials = [trial for trial in (validation.choosing, validation.held_out) if trial]
@@ -41,7 +46,7 @@ def build_report(
         variants=variants,
         slips=slip_through(answers, labels, recognition.settings.unknown_threshold) if trials else [],
         suspects=doubtful,
-        notes=[*intake.notes, *_notes(bundle, division, validation)],
+        notes=[*notes, *intake.notes, *_notes(bundle, division, validation)],
         left_out=intake.left_out(),
     )
 
@@ -67,7 +72,17 @@ def _notes(bundle: Bundle, division: Division, validation: Validation) -> Iterat
     if len(names) > 1 and len(unstated := np.flatnonzero(~stated & (counts > 1))):
         yield f"Not in the validated accuracy, with no photo that could be held out: {_listed(names, unstated)}."
     if len(division.plan.queries) < LEAST_QUERIES:
-        yield "There are too few photos to validate the confidence and the unknown threshold, so they are defaults."
+        yield "There are too few photos to validate the confidence, so it is not calibrated."
+    if validation.settings.unknown_rate and not validation.threshold_measured:
+        yield "There are too few photos to validate the unknown threshold, so it is a default."
+    learned = np.array([photo.learned for photo in bundle.manifest.recognition.photos])
+    if learned[division.plan.queries].any():
+        yield (
+            "The embedder was trained on every part in the gallery, so the accuracy and the confidence are optimistic, "
+            "and more known frames will be unknown. Add photos that it has not seen."
+        )
+    elif learned.any():
+        yield f"Validation asked about none of the {learned.sum()} photo(s) taken as the embedder's training set."
 
 
 def _listed(names: Sequence[str], numbers: Sequence[int] | np.ndarray) -> str:

@@ -1,0 +1,103 @@
+"""edge-bench"""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from edge_calibration.metrics import Accuracy
+from edge_runtime.bench.accuracy import AccuracyFigures, measure_accuracy
+from edge_runtime.bench.latency import LatencyFigures, measure_latency
+from edge_runtime.commands.console import (
+    BitDepthOption,
+    BundleOption,
+    EngineOption,
+    PrecisionOption,
+    new_app,
+    plain_errors,
+    printable,
+)
+from edge_runtime.engines.choice import AUTO
+from edge_runtime.inspector import Inspector
+
+app = new_app()
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Write one JSON object.")]
+Figures = TypeVar("Figures", AccuracyFigures, LatencyFigures)
+
+
+@app.command()
+def latency(
+    paths: Annotated[list[Path] | None, typer.Argument(help="Images, folders or tables.", readable=False)] = None,
+    bundle: BundleOption = Path("bundle"),
+    frames: Annotated[int, typer.Option(min=1, help="How many to time.")] = 200,
+    engine: EngineOption = AUTO,
+    precision: PrecisionOption = "auto",
+    bit_depth: BitDepthOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time each stage from a file to its result, and a cold start."""
+    with plain_errors():
+        _show(measure_latency(bundle, paths or [], frames, engine, precision, bit_depth), as_json, _latency_lines)
+
+
+@app.command()
+def accuracy(
+    photos: Annotated[Path, typer.Argument(help="A folder with a sub-folder for each class, or a table.")],
+    bundle: BundleOption = Path("bundle"),
+    perturb: Annotated[bool, typer.Option(help="Also try them darkened, noisy, blurred and turned.")] = True,
+    engine: EngineOption = AUTO,
+    precision: PrecisionOption = "auto",
+    bit_depth: BitDepthOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score the bundle on labelled photos that are not in its gallery."""
+    with plain_errors():
+        inspector = Inspector(bundle, engine=engine, precision=precision, bit_depth=bit_depth)
+        _show(measure_accuracy(inspector, photos, perturb), as_json, _accuracy_lines)
+
+
+def _show(figures: Figures, as_json: bool, lines: Callable[[Figures], Iterator[str]]) -> None:
+    if as_json:
+        print(json.dumps(dataclasses.asdict(figures)))
+    else:
+        for line in (*lines(figures), *(f"Not inspected: {reason}" for reason in figures.not_inspected)):
+            print(printable(line))
+    if figures.not_inspected:
+        raise typer.Exit(1)
+
+
+def _latency_lines(figures: LatencyFigures) -> Iterator[str]:
+    yield f"Bundle {figures.bundle}, {figures.engine}, on {figures.processor}"
+    yield f"{figures.frames} frames, one at a time, from {figures.inputs}"
+    yield f"Latency      p50 {figures.p50_ms:.1f} ms, p95 {figures.p95_ms:.1f} ms, p99 {figures.p99_ms:.1f} ms"
+    yield f"Mean         {figures.mean_ms:.1f} ms, or {figures.fps:.1f} frames a second"
+    yield from (f"  {stage:<11}{milliseconds:.2f} ms" for stage, milliseconds in figures.stages_ms.items())
+    yield f"Start-up     {figures.startup_s:.2f} s from starting edge-run to its first result"
+    if figures.peak_memory_mb:
+        yield f"Peak memory  {figures.peak_memory_mb:.0f} MB"
+
+
+def _accuracy_lines(figures: AccuracyFigures) -> Iterator[str]:
+    def row(name: str, each: Accuracy, more: str) -> str:
+        return (
+            f"{name:<16}{each.top1:>7.1%}{each.top5:>8.1%}{each.top10:>8.1%}{each.mrr:>7.3f}{each.macro:>8.1%}  {more}"
+        )
+
+    yield f"Bundle {figures.bundle}, {figures.engine}, {figures.photos} photo(s)"
+    yield f"{'':<16}{'Top-1':>7}{'Top-5':>8}{'Top-10':>8}{'MRR':>7}{'Macro':>8}"
+    yield row("fused", figures, f"ECE {figures.ece:.3f}, unknown {figures.unknown_rate:.1%}")
+    for name, each in figures.branches.items():
+        yield row(name, each, f"fusion fixed {each.fixed} and broke {each.broken}, McNemar p = {each.mcnemar_p:.2g}")
+    for name, disturbed in figures.perturbations.items():
+        yield row(name, disturbed, f"unknown {disturbed.unknown_rate:.1%}")
+    if foreign := figures.foreign:
+        labels = ", ".join(foreign.labels[:10])
+        yield f"Of {foreign.photos} photo(s) whose class the bundle lacks ({labels}), {foreign.unknown_rate:.1%} were unknown."
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,49 @@
+import runpy
+
+import pytest
+
+from support import ROOT, command
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SURFACE_EDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, shared_cache):
+    """The README's demo, exported by the real command with every default. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("demo")
+    runpy.run_path(ROOT / "examples/demo_photos.py")["write_demo"](folder)
+    done = command("edge-export", "--gallery", "photos", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    (folder / "summary.txt").write_text(done.stdout)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def inspector(demo):
+    from edge_runtime import Inspector
+
+    return Inspector(demo / "bundle")
+
+
+@pytest.fixture(scope="session")
+def small_embedder():
+    from edge_export.checkpoints import load_embedder
+
+    return load_embedder("resnet18.a1_in1k")
+
+
+@pytest.fixture(scope="session")
+def export(small_embedder):
+    """Exports quickly, with a small pretrained model at a low resolution and in FP32."""
+    from dataclasses import replace
+
+    from edge_export.export import export_bundle
+    from edge_export.graphs import TorchSource
+
+    source = TorchSource(replace(small_embedder, trained_side=128))
+    return lambda photos, out, **options: export_bundle(source, photos, out, **{"precision": "fp32", **options})

@@ -1,0 +1,65 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from edge_galleries.manifest import Layout
+from edge_runtime.canvas import Canvas, resize
+from edge_runtime.shapes import MOST_TILES, choose_aspects, layout_for, shape_with_area
+from edge_runtime.windows import window_box, window_grid
+
+sizes = st.tuples(st.integers(16, 6000), st.integers(16, 6000))
+
+
+@pytest.mark.parametrize(
+    ("shape", "counts"), [((196, 196), [4, 9, 25]), ((168, 224), [6, 12, 35]), ((224, 168), [6, 12, 35])]
+)
+def test_the_grid_has_the_papers_patch_counts(shape, counts):
+    grid = window_grid(shape)
+    assert np.bincount(grid.scales).tolist() == counts
+    assert (grid.boxes.min(), grid.boxes.max()) == (0, 1)
+
+
+def test_a_window_is_placed_in_the_frames_own_pixels():
+    assert window_box(0, Layout(0), (196, 196), (512, 512)) == (0, 0, 448, 448)
+    assert window_box(38 + 37, Layout(0, columns=2), (196, 196), (256, 512)) == (416, 160, 96, 96)
+
+
+@pytest.mark.parametrize(
+    ("photos", "aspects"),
+    [
+        ([(384, 512)] * 9 + [(380, 512)], [4 / 3]),
+        ([(384, 512)] * 3 + [(512, 384)] * 6, [3 / 4, 4 / 3]),
+        ([(100, 100)] * 4 + [(100, 250)] * 3 + [(250, 100)] * 2, [1, 2.5, 0.4]),
+        ([(100, 1200)], [3]),
+    ],
+)
+def test_shapes_follow_the_gallery(photos, aspects):
+    assert choose_aspects(photos) == pytest.approx(aspects)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(sizes, min_size=1, max_size=12), sizes)
+def test_no_frame_is_stretched_twofold(photos, frame):
+    shapes = [shape_with_area(aspect, 192, 14) for aspect in choose_aspects(photos)]
+    layout = layout_for(frame, shapes)
+    height, width = shapes[layout.shape]
+    stretch = (frame[1] / frame[0]) / (width * layout.columns / (height * layout.rows))
+    assert len(shapes) <= 3
+    assert abs(math.log(stretch)) <= math.log(2) + 1e-9 or layout.rows * layout.columns == MOST_TILES
+    assert max(frame) / min(frame) <= 3 or layout.rows * layout.columns > 1
+
+
+def test_tiles_come_in_order_and_nothing_is_cropped():
+    frame = np.repeat(np.array([10, 80, 160, 250], np.uint8), 50)[None].repeat(50, axis=0)
+    tiles = Canvas.of(frame, [(28, 28)]).tiles()
+    assert [np.unique(tile).tolist() for tile in tiles] == [[10], [80], [160], [250]]
+    assert tiles[0].shape == (1, 28, 28, 3)
+
+
+@pytest.mark.parametrize("size", [(700, 900), (3001, 4003), (40, 4000)])
+def test_shrinking_does_not_alias_fine_texture(size):
+    stripes = np.tile(np.array([0, 255], np.uint8), size[1])[None, : size[1]].repeat(size[0], axis=0)
+    assert np.abs(resize(stripes, (56, 70)) - 127.5).max() < 12
