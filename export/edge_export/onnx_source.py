@@ -18,7 +18,7 @@ import onnx.inliner
 import onnxruntime
 import torch
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
-from onnxscript.optimizer import optimize
+from onnxscript import ir, optimizer
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
@@ -33,10 +33,12 @@ from edge_runtime.windows import window_grid
 
 log = logging.getLogger(__name__)
 
+_Rgb = Sequence[float] | None
 _OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.DOUBLE)
+_NUMBER = re.compile(r"-?\d*\.?\d+(?:e-?\d+)?")
 _LEAST_DIM = 8  # Fewer numbers are scores or boxes.
 _PATCH_SIDES = (4, 8, 14, 16, 32)
-_MOST_EXTRA_TOKENS = 9  # A class token and eight registers.
+_EXTRA_TOKENS = range(1, 10)  # A class token, and up to eight registers.
 _TRIAL_BATCH = 5  # Unlikely to equal another axis, which could hide a wrong reshape.
 
 
@@ -44,12 +46,7 @@ class OnnxSource(Source):
     """The keywords are edge-export's options. Raises InputError for a file that does not embed an RGB image."""
 
     def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        mean: Sequence[float] | None = None,
-        std: Sequence[float] | None = None,
-        output: str | None = None,
+        self, path: str | os.PathLike[str], *, mean: _Rgb = None, std: _Rgb = None, output: str | None = None
     ) -> None:
         self._path = path = Path(path).expanduser()
         self._model = _read(path)
@@ -64,7 +61,7 @@ class OnnxSource(Source):
 
         said = {entry.key.lower().removeprefix("image_"): entry.value for entry in self._model.metadata_props}
         self._bgr = said.get("image.bitmappixelformat", "").lower() == "bgr8"
-        mean, std = mean or _numbers(said.get("mean")), std or _numbers(said.get("std"))
+        mean, std = mean or _NUMBER.findall(said.get("mean", "")), std or _NUMBER.findall(said.get("std", ""))
         self.mean = per_channel(mean or IMAGENET_DEFAULT_MEAN, "mean")
         self.std = per_channel(std or IMAGENET_DEFAULT_STD, "std")
         if not (mean and std):
@@ -72,8 +69,6 @@ class OnnxSource(Source):
                 f"The file does not say how images were normalised, so taking mean {self.mean} and std {self.std}; "
                 "--mean and --std set others."
             )
-        if self._readout.assumption:
-            log.warning(self._readout.assumption)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -95,15 +90,15 @@ class OnnxSource(Source):
 
     @cached_property
     def _plain(self) -> ModelProto:
-        return _plain(self._model, self._readout.name)
+        return _standardised(self._model, self._input.name, self._readout.name)
 
     @cached_property
     def _batching(self) -> Callable[[ModelProto, "_Input", int], ModelProto]:
         """The first way to take many crops that gives the answers of one at a time. Declared shapes often lie."""
         crops, name = self._input.samples(_TRIAL_BATCH), self._plain.graph.input[0].name
         alone, batch = _session(self._plain), self._input.batch
-        expected = np.stack([alone.run(None, {name: crop[None].repeat(batch, 0)})[0] for crop in crops])
-        expected = expected.reshape(len(crops), batch, -1)[:, 0]
+        answers = [alone.run(None, {name: crop[None].repeat(batch, 0)})[0] for crop in crops]
+        expected = np.reshape(answers, (len(crops), batch, -1))[:, 0]
         for batching in (_fixed, _rebatched):
             with suppress(Exception):  # A baked batch size fails in the optimiser, on loading or on running.
                 found = _session(batching(self._plain, self._input, len(crops))).run(None, {name: crops})[0]
@@ -139,10 +134,6 @@ def _session(model: Path | ModelProto) -> onnxruntime.InferenceSession:
     options.log_severity_level, options.intra_op_num_threads = 4, usable_cores()
     source = model if isinstance(model, Path) else model.SerializeToString()
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
-
-
-def _numbers(text: str | None) -> list[float]:
-    return [float(number) for number in re.findall(r"-?\d*\.?\d+(?:e-?\d+)?", text or "")]
 
 
 @dataclass(frozen=True)
@@ -229,6 +220,8 @@ def _choose_output(path: Path, outputs: dict[str, list[np.ndarray]], image: _Inp
         raise InputError(f"{path} has several outputs, so say which is the embedding with --output: {listed}.")
     if len(outputs) > 1 and not asked:
         log.warning(f"Taking the output {plain[0].name} as the embedding; --output chooses from {listed}.")
+    if plain[0].assumption:
+        log.warning(plain[0].assumption)
     return plain[0]
 
 
@@ -258,7 +251,7 @@ def _layout(name: str, shape: tuple[int, ...], size: Shape) -> _Readout | None:
         extras = {shape[0] - (size[0] // side) * (size[1] // side) for side in _PATCH_SIDES if side <= min(size)}
         if 0 in extras:
             return _Readout(name, shape, 0, True, f"{name} holds tokens and no class token, so taking their mean.")
-        if extras.intersection(range(1 + _MOST_EXTRA_TOKENS)):
+        if extras.intersection(_EXTRA_TOKENS):
             return _Readout(name, shape, 0, False, f"{name} holds tokens, so taking the first as the class token.")
     if len(shape) == 3 and all(shape) and size not in (shape[1:], shape[:2]):
         # The rows and columns are the two axes that have the image's proportions.
@@ -276,25 +269,30 @@ def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
                 yield from _graphs(attribute.g)
 
 
-def _plain(model: ModelProto, output: str) -> ModelProto:
+def _standardised(model: ModelProto, image: str, output: str) -> ModelProto:
     """A copy with one output, in FP32, at our opset or a later one, and with names that cannot clash with ours."""
     model = onnx.inliner.inline_local_functions(model) if model.functions else copy.deepcopy(model)
     model.ir_version = max(model.ir_version, 8)
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [each for each in model.graph.input if each.name not in weights]
-    outputs = [each for each in model.graph.output if each.name == output]
-    del model.graph.input[:], model.graph.output[:]
-    model.graph.input.extend(inputs)
-    model.graph.output.extend(outputs)
+    for values, name in ((model.graph.input, image), (model.graph.output, output)):
+        values.sort(key=lambda each: each.name != name)
+        del values[1:]
     for graph in _graphs(model.graph):
         _widen(graph)
-        # pack_onnx does not look inside a Scan, where these stack traces would keep the paths of the user's machine.
-        for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-            part.ClearField("doc_string")
-            part.ClearField("metadata_props")
     if any(not opset.domain and opset.version < OPSET for opset in model.opset_import):
         model = onnx.version_converter.convert_version(model, OPSET)
-    return onnx.compose.add_prefix(model, "user/")
+    return _prefixed(model, "user/")
+
+
+def _prefixed(model: ModelProto, prefix: str, kept: Sequence[str] = ()) -> ModelProto:
+    """onnx.compose.add_prefix would miss the weights that a branch or a loop reads from outside itself."""
+    for graph in _graphs(model.graph):
+        for names in (names for node in graph.node for names in (node.input, node.output)):
+            names[:] = [name if name in ("", *kept) else prefix + name for name in names]
+        for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info):
+            part.name = part.name if part.name in ("", *kept) else prefix + part.name
+            part.ClearField("doc_string")  # pack_onnx drops these stack traces too, but not from inside a Scan.
+            part.ClearField("metadata_props")
+    return model
 
 
 def _widen(graph: GraphProto) -> None:
@@ -317,30 +315,29 @@ def _floats(name: str, shape: Sequence[int] | None = None) -> onnx.ValueInfoProt
 
 
 def _integers(graph: GraphProto, values: int | Sequence[int]) -> str:
-    graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), f"integers/{len(graph.initializer)}"))
-    return graph.initializer[-1].name
-
-
-def _redeclare(graph: GraphProto, shape: Sequence[int]) -> None:
-    graph.input[0].CopyFrom(_floats(graph.input[0].name, shape))
-    for each in _graphs(graph):
-        each.ClearField("value_info")
-        for value in each.output:
-            value.type.tensor_type.ClearField("shape")
+    name = f"{graph.name}/integers{len(graph.initializer)}"
+    graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), name))
+    return name
 
 
 def _fixed(model: ModelProto, image: _Input, count: int) -> ModelProto:
     """A copy that is declared to take `count` crops, with its shape arithmetic folded into constants."""
     model = copy.deepcopy(model)
-    _redeclare(model.graph, image.shape(count))
-    return optimize(model)
+    model.graph.input[0].CopyFrom(_floats(model.graph.input[0].name, image.shape(count)))
+    for graph in _graphs(model.graph):
+        graph.ClearField("value_info")
+        for value in graph.output:
+            value.type.tensor_type.ClearField("shape")
+    folded = ir.serde.deserialize_model(model)
+    # The old exporter computes padding from this operator, which is otherwise kept, and hides every later shape.
+    optimizer.optimize_ir(folded, should_fold=lambda node: node.op_type == "ConstantOfShape" or None)
+    return ir.serde.serialize_model(folded)
 
 
 def _rebatched(model: ModelProto, image: _Input, count: int) -> ModelProto:
     """Undoes the two usual ways that a batch size is baked in: a reshape's first axis, and a class token."""
     model = onnx.shape_inference.infer_shapes(_fixed(model, image, image.batch), data_prop=True)
-    graph, nodes = model.graph, []
-    described = (*graph.value_info, *graph.output)
+    graph, nodes, described = model.graph, [], (*model.graph.value_info, *model.graph.output)
     shapes = {value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in described}
     batched = {graph.input[0].name}
     for node in graph.node:
@@ -363,16 +360,19 @@ def _scanned(model: ModelProto, image: _Input, count: int) -> ModelProto:
     model = _fixed(model, image, image.batch)
     graph = model.graph
     filled = helper.make_node("Expand", ["crop", _integers(graph, image.shape())], [graph.input[0].name])
-    body = helper.make_graph([filled, *graph.node], "each_crop", [_floats("crop", image.shape()[1:])], graph.output)
-    scan = helper.make_node("Scan", ["scanned"], ["stacked"], body=body, num_scan_inputs=1)
-    inputs, outputs = [_floats("scanned", image.shape(count))], [_floats("stacked")]
+    # TensorRT refuses a Scan that carries no state, so this one carries a number that nothing reads.
+    before, after = (helper.make_tensor_value_info(name, TensorProto.INT64, [1]) for name in ("before", "after"))
+    nodes = [helper.make_node("Identity", ["before"], ["after"]), filled, *graph.node]
+    body = helper.make_graph(nodes, "each_crop", [before, _floats("crop", image.shape()[1:])], [after, *graph.output])
+    scan = helper.make_node("Scan", [_integers(graph, [0]), "all"], ["last", "stacked"], body=body, num_scan_inputs=1)
+    inputs, outputs = [_floats("all", image.shape(count))], [_floats("stacked")]
     graph.CopyFrom(helper.make_graph([scan], "crops", inputs, outputs, graph.initializer))
     return model
 
 
 def _joined(front: ModelProto, batched: ModelProto, readout: _Readout, count: int) -> ModelProto:
     """The front's few operators mean the same in later opsets, so the whole takes the user's."""
-    graph, user = front.graph, batched.graph
+    graph, user = _prefixed(front, "front/", kept=("image", "crops")).graph, batched.graph
     graph.node.extend([helper.make_node("Identity", ["crops"], [user.input[0].name]), *user.node])
     graph.initializer.extend([*user.initializer, numpy_helper.from_array(np.array(1e-12, np.float32), "least_length")])
 

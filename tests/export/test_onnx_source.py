@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -15,6 +17,7 @@ from edge_runtime.engines.choice import why_missing
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
 from edge_runtime.engines.open_vino import OpenVino
 from edge_runtime.engines.probes import Probes
+from edge_runtime.engines.tensor_rt_plans import build_plan
 from export.variants.small_graphs import store
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # The old exporter warns that it is old.
@@ -69,6 +72,10 @@ def class_token(net, x):
 def attended(net, x):
     """torch's own attention keeps the batch on the second axis."""
     return net.attention(*[patches(net, x)] * 3, need_weights=False)[0].mean(1)
+
+
+def padded(net, x):
+    return class_token(net, nn.functional.pad(x, (0, 8, 0, 8)))
 
 
 def standardised(net, x):
@@ -132,6 +139,7 @@ BATCHED = {
         vector,
     ),
     "dynamic-in-name-only": (lambda net, x: vector(net, x).view(1, -1), {"dynamic_axes": BATCH}, vector),
+    "padded": (padded, {"opset_version": 12}, padded),
     "batch-of-four": (class_token, {"shape": (4, 3, *SIZE)}, class_token),
     "fp16": (class_token, {"dtype": torch.float16}, class_token),
     "squeezed": (lambda net, x: net.cells(x).mean((2, 3), keepdim=True).squeeze(), {}, mean_cell),
@@ -160,6 +168,26 @@ def test_a_graph_that_cannot_take_a_batch_is_looped_over(case, tmp_path, caplog)
     wiring, options = LOOPED[case]
     assert_exports(OnnxSource(save(tmp_path, wiring, **options)), tmp_path, wiring)
     assert "one at a time" in caplog.text
+
+
+@pytest.mark.parametrize("wiring", [class_token, attended], ids=["batched", "looped"])
+def test_tensorrt_builds_the_joined_graph(wiring, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", pytest.importorskip("tensorrt_rtx_bindings"))
+    exported = graphs.export_graphs(OnnxSource(save(tmp_path, wiring)), "crops", [SHAPE])
+    assert (b"Scan" in exported.graphs[0]) == (wiring is attended)
+    assert build_plan(store(tmp_path, exported.graphs, exported.weights))
+
+
+def test_a_branch_that_reads_outer_weights(tmp_path):
+    model = onnx.load(path := save(tmp_path, vector))
+    last = model.graph.node.pop()
+    last.output[0] = "inner"
+    branch = onnx.helper.make_graph([last], "branch", [], [onnx.helper.make_tensor_value_info("inner", 1, (1, 24))])
+    test = onnx.parser.parse_graph("g () => () { peak = ReduceMax<keepdims=0>(image)  flag = Cast<to=9>(peak) }")
+    choice = onnx.helper.make_node("If", ["flag"], ["embedding"], then_branch=branch, else_branch=branch)
+    model.graph.node.extend([*test.node, choice])
+    onnx.save(model, path)
+    assert_exports(OnnxSource(path), tmp_path, vector)
 
 
 def test_an_open_size_is_the_papers(tmp_path):
