@@ -51,7 +51,9 @@ class _Embedding(nn.Module):
         self.normalise = Normalise(embedder.mean, embedder.std)
         self.backbone: Any = copy.deepcopy(embedder.backbone)
         self.head = embedder.head
-        if hasattr(self.backbone, "set_input_size"):
+        # Even at a Swin's own size, older timm would replace the windows that it was trained with.
+        built_for = getattr(getattr(self.backbone, "patch_embed", None), "img_size", None)
+        if hasattr(self.backbone, "set_input_size") and built_for != tuple(size):
             # Position embeddings are resampled now, because TensorRT refuses the operation that would do it later.
             self.backbone.set_input_size(img_size=size)
         self.size = size
