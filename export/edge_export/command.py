@@ -40,20 +40,20 @@ def export(
     ignore: Annotated[list[str] | None, _loading("A part of the checkpoint to leave out.")] = None,
     mean: Annotated[tuple[float, float, float] | None, _loading("Training's mean of R, G and B, from 0 to 1.")] = None,
     std: Annotated[tuple[float, float, float] | None, _loading("Training's standard deviation of each.")] = None,
+    output: Annotated[str | None, _loading("Which output of an ONNX file is the embedding.")] = None,
 ) -> None:
     """Turn labelled photos and an embedder into a bundle for edge-run."""
     with plain_errors():
         try:
-            from edge_export.checkpoints import load_embedder
             from edge_export.export import export_bundle
-            from edge_export.graphs import TorchSource
+            from edge_export.sources import load_source
         except ModuleNotFoundError as error:
             raise InputError(
                 f'Exporting needs {error.name}. In the project\'s folder, run: pip install ".[export]"'
             ) from None
         from edge_calibration.report import REPORT, summary_lines
 
-        embedder = load_embedder(
+        source = load_source(
             checkpoint,
             arch=arch,
             arch_args=arch_arg or (),
@@ -63,9 +63,10 @@ def export(
             ignore=ignore or (),
             mean=mean,
             std=std,
+            output=output,
         )
         report = export_bundle(
-            TorchSource(embedder),
+            source,
             gallery,
             out,
             patches=None if patches == "auto" else patches,

@@ -1,7 +1,10 @@
 """From a folder of photos and a trained embedder to a bundle."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from edge_calibration.report import REPORT, Report, render_report
 from edge_export.graphs import Source
@@ -11,7 +14,7 @@ from edge_export.working_size import choose_working_size, working_sizes
 from edge_galleries.atomic import write_whole
 from edge_galleries.cache import forget_unused
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Manifest, Patches, Precision, View
+from edge_galleries.manifest import Manifest, Patches, Precision, StoredPhoto, View
 from edge_galleries.settings import Settings
 from edge_galleries.writer import writing
 from edge_runtime.embedding import EMBEDDER
@@ -47,19 +50,36 @@ def export_bundle(
         bits = gallery_depth([original.photo.path for original in intake.originals], bit_depth)
         options = working_sizes(source, [original.size for original in intake.originals], patches)
         photos = intake.store(writer, options[0].shapes, bits)
-        division = divide(writer, photos)
+        division = divide(writer, _marked(photos, source))
         size = choose_working_size(writer, source, options, intake.originals, division, bits)
         if size != options[0]:
             photos = intake.store(writer, size.shapes, bits, all_or_none=True)
 
         fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
-        photos = add_vectors(writer, fp32, photos)
+        photos = add_vectors(writer, fp32, _marked(photos, source))
         recognition, validation = fit_gallery(writer, fp32.model, photos, division, unknown_rate)
         model, variants = Precisions(writer, fp32, photos, division, validation).add(precision)
 
         bundle = writer.commit(Manifest(view=View(bits), models={EMBEDDER: model}, recognition=recognition))
-        report = build_report(bundle, division, validation, variants, intake)
+        report = build_report(bundle, division, validation, variants, intake, list(_notes(photos, source)))
         write_whole(writer.root / REPORT, render_report(report).encode())
     Inspector(out, engine=engine)  # Builds the indexes and the engine now, so that the first run starts at once.
     forget_unused()
     return report
+
+
+def _marked(photos: list[StoredPhoto], source: Source) -> list[StoredPhoto]:
+    """Marks those that the embedder learned. Where its checkpoint does not say, that is all but the val split."""
+    if source.trained_on is not None:
+        return [replace(photo, learned=photo.sha256 in source.trained_on) for photo in photos]
+    is_split = any(photo.split == "val" for photo in photos)
+    return [replace(photo, learned=is_split and photo.split != "val") for photo in photos]
+
+
+def _notes(photos: list[StoredPhoto], source: Source) -> Iterator[str]:
+    yield from source.assumptions
+    if source.trained_on is None and not any(photo.split == "val" for photo in photos):
+        yield (
+            "If the checkpoint was trained on these photos, the accuracy and the confidence are optimistic, and more "
+            "known frames will be unknown. Put photos that it has not seen in a val split."
+        )

@@ -40,6 +40,8 @@ class Source(ABC):
     crop_side: int
     pooled_sides: tuple[int, ...] = ()  # Working resolutions worth trying, the fastest first.
     stride: int = 1  # Pixels to a cell of the feature map.
+    assumptions: tuple[str, ...] = ()  # A sentence for each thing that the checkpoint left unsaid.
+    trained_on: frozenset[str] | None = frozenset()  # The hashes of the user's photos that it learned; None if unknown.
 
     @property
     @abstractmethod
@@ -56,6 +58,7 @@ class TorchSource(Source):
         self._embedder = embedder
         backbone: Any = embedder.backbone
         self.name, self.mean, self.std = embedder.name, embedder.mean, embedder.std
+        self.assumptions, self.trained_on = embedder.assumptions, embedder.trained_on
         self.modes = ("crops", "pooled") if embedder.trained_on_crops else ("pooled", "crops")
         config = getattr(backbone, "pretrained_cfg", {})
         fixed = config.get("fixed_input_size") and not hasattr(backbone, "set_input_size")

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from edge_calibration import gate
 from edge_export.checkpoints import load_embedder
@@ -180,3 +181,25 @@ def test_out_never_touches_a_folder_that_is_not_a_bundle(tmp_path):
     assert done.returncode == 2
     assert "is not a bundle" in done.stderr
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", ["onnx", "safetensors"])
+def test_a_users_checkpoint_is_validated_only_on_the_val_split(small_embedder, tmp_path, kind):
+    checkpoint = tmp_path / f"mine.{kind}"
+    if kind == "onnx":
+        torch.onnx.export(small_embedder.backbone, (torch.zeros(1, 3, 32, 32),), checkpoint, verbose=False)
+        options = []
+    else:
+        save_file(small_embedder.backbone.state_dict(), checkpoint)
+        options = ["--arch", "resnet18"]
+    for label in ("brick", "grass"):
+        for number in range(8):
+            save(
+                tmp_path / "photos" / ("val" if number > 3 else "train") / label / f"{number}.png", piece(label, number)
+            )
+    done = command("edge-export", checkpoint, "--gallery", "photos", "--precision", "fp32", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "On 4 held-out photo(s)" in done.stdout
+    assert "asked about none of the 8 photo(s)" in done.stdout
+    assert "--mean" in done.stdout
+    assert Inspector(tmp_path / "bundle").inspect(piece("grass", 13)).top_k[0].label == "grass"

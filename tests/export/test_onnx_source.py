@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from checkpoint_forms import IMAGENET, OWN, randomised, reference
-from edge_export import graphs, onnx_source
+from edge_export import graphs
 from edge_export.modules import cut_crops
-from edge_export.onnx_source import OnnxSource
 from edge_export.probe_images import probe_images
+from edge_export.user_onnx.source import OnnxSource
 from edge_galleries.arrays import unit
 from edge_galleries.errors import InputError
 from edge_runtime.engines.choice import why_missing
@@ -102,7 +102,7 @@ def _one_export_for_each_front(monkeypatch, fronts={}):  # noqa: B006
             fronts[key] = graphs.to_onnx(module, shape, outputs).SerializeToString()
         return onnx.load_from_string(fronts[key])
 
-    monkeypatch.setattr(onnx_source, "to_onnx", to_onnx)
+    monkeypatch.setattr("edge_export.user_onnx.source.to_onnx", to_onnx)
 
 
 def assert_exports(source, folder, original, size=SIZE, normalisation=IMAGENET):

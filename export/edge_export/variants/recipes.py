@@ -49,6 +49,9 @@ def _dynamic(shapes: Shapes) -> list[bytes]:
 
 
 def _fp16(shapes: Shapes) -> list[bytes]:
+    # The rewrite does not reach inside a loop, and FP32 must not pass under another name.
+    if any(node.op_type == "Scan" for node in onnx.load(shapes[0][0], load_external_data=False).graph.node):
+        return []
     return [data for graph, _ in shapes for data in (to_fp16(graph).SerializeToString(), b"")]
 
 
