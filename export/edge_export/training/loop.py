@@ -25,6 +25,7 @@ _LONGEST_GRADIENT = 5.0
 _VALIDATION_SHARE = 0.1  # Of an epoch's time: a quarter as many photos, and no gradients.
 # Writing a checkpoint can take longer than an epoch does.
 _SAVE_SECONDS = 30
+_QUIET_SECONDS = 3  # A shorter epoch needs no progress bar of its own.
 
 
 class Score(NamedTuple):
@@ -101,7 +102,8 @@ def _train(task: Task, run: Run, epochs: int, seed: int) -> History:
     optimiser, best = _optimiser(task), None
     history = History([Score(*each) for each in run.earlier.get("scores", ())])
     left = epochs - max(len(history.scores) - 1, 0)
-    log.info("Training for %d epoch(s) should take %s.", left, roughly(left * _epoch_seconds(task)))
+    seconds = _epoch_seconds(task)
+    log.info("Training for %d epoch(s) should take %s.", left, roughly(left * seconds))
     if resume := run.earlier.get("resume"):
         log.info("Resuming %s after epoch %d.", run.out, epochs - left)
         task.model.load_state_dict(resume["last"])
@@ -118,7 +120,10 @@ def _train(task: Task, run: Run, epochs: int, seed: int) -> History:
     unsaved, saved_at = None, time.monotonic()
     try:
         for epoch in range(len(history.scores), epochs + 1):
-            loss = _train_epoch(task, optimiser, seeded(seed, epoch), epoch, epochs)
+            losses = task.losses(seeded(seed, epoch))
+            if seconds > _QUIET_SECONDS:
+                losses = track(losses, task.steps, f"Epoch {epoch}")
+            loss = _train_epoch(task, optimiser, losses, epoch, epochs)
             history.scores.append(_validate(task))
             log.info("Epoch %d of %d: loss %.3f; validation %s.", epoch, epochs, loss, history.scores[-1])
             last = _weights(task)
@@ -144,11 +149,11 @@ def _train(task: Task, run: Run, epochs: int, seed: int) -> History:
 
 
 def _train_epoch(
-    task: Task, optimiser: torch.optim.Optimizer, random: np.random.Generator, epoch: int, epochs: int
+    task: Task, optimiser: torch.optim.Optimizer, losses: Iterator[Tensor], epoch: int, epochs: int
 ) -> float:
     task.model.train()
-    losses, total = task.losses(random), 0.0
-    for step, loss in enumerate(track(losses, task.steps, f"Epoch {epoch}"), (epoch - 1) * task.steps):
+    total = 0.0
+    for step, loss in enumerate(losses, (epoch - 1) * task.steps):
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * rate_share((step + 0.5) / (epochs * task.steps))
         optimiser.zero_grad()
@@ -210,5 +215,5 @@ def _epoch_seconds(task: Task) -> float:
 
 def roughly(seconds: float) -> str:
     if seconds < 90:
-        return "a minute or less" if seconds < 60 else "a minute or two"
+        return "a minute or so" if seconds > 30 else "under a minute"
     return f"about {seconds / 60:.0f} minutes" if seconds < 5400 else f"about {seconds / 3600:.1f} hours"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from edge_galleries.errors import InputError
 
 PAPER_BACKBONE = "convnext_tiny.fb_in22k"
-HEAD_RATE, BACKBONE_RATE = 1e-3, 1e-4
+HEAD_RATE, BACKBONE_RATE = 2e-4, 1e-4
 _LIMITS = {
     "epochs": (1, 10_000),
     "batch_size": (2, 4096),

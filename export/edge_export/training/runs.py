@@ -49,8 +49,8 @@ def open_run(out: Path, kind: str) -> Iterator[Run]:
     try:
         yield Run(out, scratch, _earlier(out, kind) if os.path.lexists(out) else {})
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)  # Before another run can take the lock and fill it.
         lock.release()
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _earlier(out: Path, kind: str) -> dict[str, Any]:

@@ -48,6 +48,8 @@ class LiveCrops:
         self.backbone = self._crops.backbone.requires_grad_()
 
     def __call__(self, rows: Sequence[int], random: np.random.Generator) -> Tensor:
+        # Batch norms keep their statistics: those of a few photos' crops are noisy enough to undo the learning.
+        self.backbone.eval()
         crops = []
         for canvas in prefetch(self._photos.canvas, rows):
             tiles = canvas.tiles()
