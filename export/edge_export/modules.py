@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -55,7 +55,7 @@ class _Embedding(nn.Module):
         built_for = getattr(getattr(self.backbone, "patch_embed", None), "img_size", None)
         if hasattr(self.backbone, "set_input_size") and built_for != tuple(size):
             # Position embeddings are resampled now, because TensorRT refuses the operation that would do it later.
-            self.backbone.set_input_size(img_size=size)
+            cast(Any, self.backbone).set_input_size(img_size=size)
         self.size = size
         self.eval()
 

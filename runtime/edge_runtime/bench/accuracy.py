@@ -66,7 +66,8 @@ def measure_accuracy(inspector: Inspector, photos: Path, perturb: bool = True) -
             frame = depth.to_8_bits(decode_image(data, str(photo.path)))
         except InputError as error:
             return error
-        views = [Canvas.of(change(frame), inspector.network.model.shapes) for change in (np.asarray, *changes.values())]
+        shapes = inspector.network.model.shapes
+        views = [Canvas.of(frame, shapes), *(Canvas.of(change(frame), shapes) for change in changes.values())]
         return hashlib.sha256(data).hexdigest(), views
 
     stored = {photo.sha256 for photo in recognition.photos}

@@ -102,7 +102,7 @@ def _timed(inspector: Inspector, files: list[Path], failures: list[str]) -> Iter
 
 def _cold_run(options: list[str], files: list[Path]) -> tuple[float, float | None]:
     """Seconds from starting edge-run to its first result, and its peak memory in MB."""
-    command = [sys.executable, "-m", "edge_runtime.commands.run", *options, "--", *files]
+    command = [sys.executable, "-m", "edge_runtime.commands.run", *options, "--", *map(str, files)]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout is not None

@@ -8,6 +8,8 @@ import numpy as np
 from edge_runtime.canvas import resize
 from edge_runtime.windows import SHORT_SIDE
 
+_LONGEST_TURNED = 32_000  # warpAffine's limit.
+
 
 def darken(frame: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(frame, alpha=0.7)
@@ -27,11 +29,12 @@ def turn(degrees: float) -> Callable[[np.ndarray], np.ndarray]:
     """As a part turns under a fixed camera: the frame keeps its shape, and mirrored surface fills the corners."""
 
     def turned(frame: np.ndarray) -> np.ndarray:
+        frame = frame[:_LONGEST_TURNED, :_LONGEST_TURNED]
         height, width = frame.shape[:2]
         matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
         return cv2.warpAffine(frame, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
 
-    return lambda frame: turned(frame[:_LONGEST_TURNED, :_LONGEST_TURNED])
+    return turned
 
 
 def _at_paper_size(frame: np.ndarray) -> np.ndarray:
@@ -40,7 +43,6 @@ def _at_paper_size(frame: np.ndarray) -> np.ndarray:
     return resize(frame, (round(frame.shape[0] * zoom), round(frame.shape[1] * zoom)))
 
 
-_LONGEST_TURNED = 32_000  # warpAffine's limit.
 PERTURBATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "brightness_0.7": darken,
     "noise_0.05": add_noise,

@@ -96,7 +96,7 @@ def _accuracy_lines(figures: AccuracyFigures) -> Iterator[str]:
         yield row(name, disturbed, f"unknown {disturbed.unknown_rate:.1%}")
     if foreign := figures.foreign:
         labels = ", ".join(foreign.labels[:10])
-        yield f"Of {foreign.photos} photo(s) whose class the bundle lacks ({labels}), {foreign.unknown_rate:.1%} were unknown."
+        yield f"Not in the bundle ({labels}): {foreign.photos} photo(s), unknown {foreign.unknown_rate:.1%}"
 
 
 if __name__ == "__main__":
