@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from edge_galleries.errors import InputError
 from edge_galleries.settings import Settings
 from edge_runtime.commands.console import BitDepthOption, EngineOption, new_app, plain_errors, printable
 from edge_runtime.engines.choice import AUTO
@@ -44,14 +43,9 @@ def export(
 ) -> None:
     """Turn labelled photos and an embedder into a bundle for edge-run."""
     with plain_errors():
-        try:
-            from edge_export.export import export_bundle
-            from edge_export.sources import load_source
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f'Exporting needs {error.name}. In the project\'s folder, run: pip install ".[export]"'
-            ) from None
         from edge_calibration.report import REPORT, summary_lines
+        from edge_export.export import export_bundle
+        from edge_export.sources import load_source
 
         source = load_source(
             checkpoint,

@@ -51,7 +51,7 @@ def export_bundle(
         options = working_sizes(source, [original.size for original in intake.originals], patches)
         photos = intake.store(writer, options[0].shapes, bits)
         division = divide(writer, _marked(photos, source))
-        size = choose_working_size(writer, source, options, intake.originals, division, bits)
+        size = choose_working_size(writer, source, options, intake.originals, photos, division, bits)
         if size != options[0]:
             photos = intake.store(writer, size.shapes, bits, all_or_none=True)
 
@@ -59,6 +59,8 @@ def export_bundle(
         photos = add_vectors(writer, fp32, _marked(photos, source))
         recognition, validation = fit_gallery(writer, fp32.model, photos, division, unknown_rate)
         model, variants = Precisions(writer, fp32, photos, division, validation).add(precision)
+        if engine != AUTO:
+            choose(writer, model, engine)  # If it cannot be built, the old version stays current.
 
         bundle = writer.commit(Manifest(view=View(bits), models={EMBEDDER: model}, recognition=recognition))
         report = build_report(bundle, division, validation, variants, intake, list(_notes(photos, source)))

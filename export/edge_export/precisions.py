@@ -56,7 +56,7 @@ class Precisions:
             if (unasked or asked == recipe.precision) and recipe.version():
                 log.info("Making the %s variant.", recipe.name)
                 if built := self._build(recipe):
-                    variant, row = self._prove(built, asked)
+                    variant, row = self._prove(built, asked, rows[0].milliseconds or 0)
                     variants += [variant] if variant else []
                     rows.append(row)
         if asked and not any(variant.precision == asked and variant.drift is not None for variant in variants):
@@ -88,7 +88,7 @@ class Precisions:
         )
         return Variant(recipe.name, recipe.precision, recipe.engines, graphs, _MOST_PROBE_ERROR) if graphs else None
 
-    def _prove(self, variant: Variant, asked: Precision | None) -> tuple[Variant | None, VariantRow]:
+    def _prove(self, variant: Variant, asked: Precision | None, fp32_ms: float) -> tuple[Variant | None, VariantRow]:
         """A variant for a GPU that is not here is rehearsed on the processor, and its own device gates it."""
         engines = [ENGINES[name] for name in variant.engines if why_missing(ENGINES[name]) is None]
         if not engines and asked == variant.precision == "fp16":
@@ -99,6 +99,9 @@ class Precisions:
             variant = replace(variant, tolerance=2 * network.probe_error + _LEAST_TOLERANCE)
             if not engines:
                 return variant, self._row(network, "carried; a GPU gates it on first use", measured=False)
+            if not asked and network.milliseconds() > fp32_ms:
+                outcome = "carried; it is slower than FP32 here, so a device that would use it gates it"
+                return variant, self._row(network, outcome, measured=False)
             verdict = gate_network(network, self.photos, self.validation)
         except EngineError as error:
             return None, VariantRow(variant.name, ", ".join(variant.engines), f"dropped: {str(error).rstrip('.')}")

@@ -13,7 +13,7 @@ from edge_calibration.validation import Trial
 from edge_export.graphs import PAPER_CROP, Source
 from edge_export.models import store_model
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Patches, Shape
+from edge_galleries.manifest import Patches, Shape, StoredPhoto
 from edge_galleries.settings import ColourSetting, Settings
 from edge_galleries.writer import Writer
 from edge_runtime.engines.choice import choose, usable_engines
@@ -63,10 +63,14 @@ def choose_working_size(
     source: Source,
     options: Sequence[WorkingSize],
     originals: Sequence[Original],
+    stored: Sequence[StoredPhoto],
     division: Division,
     bits: int | None,
 ) -> WorkingSize:
-    """The first, which is the fastest, unless another is better beyond noise. Held-out photos have no say."""
+    """The first, which is the fastest, unless another is better beyond noise. Held-out photos have no say.
+
+    `stored` are the photos as the first sees them.
+    """
     pool = division.plan.held_out.reference
     rows = pool[sample_rows(division.labels[pool], division.parts.groups[pool], _SAMPLE)]
     labels, groups = np.unique(division.labels[rows], return_inverse=True)[1], division.parts.groups[rows]
@@ -77,7 +81,8 @@ def choose_working_size(
     scores = []
     for option in options:
         network = choose(writer, store_model(writer, source, option.patches, option.shapes))
-        photos = prefetch(partial(store_photo, writer, option.shapes, bits), [originals[row] for row in rows])
+        anew = prefetch(partial(store_photo, writer, option.shapes, bits), [originals[row] for row in rows])
+        photos = anew if scores else iter([stored[row] for row in rows])
         features = [fresh_features(network, photo) for photo in track(photos, len(rows), f"Trying {option}")]
         trial = Trial(Gallery(features, labels, groups), folds, _WITHOUT_COLOUR)
         scores.append(trial.weigh(trial.evidence(features.__getitem__), _WITHOUT_COLOUR).scores)

@@ -9,6 +9,7 @@ import numpy as np
 from edge_calibration.colour import measure_colour
 from edge_galleries.bundle import Store
 from edge_galleries.manifest import Layout, Shape, StoredPhoto
+from edge_runtime.inputs.images import ImageFile
 from edge_runtime.shapes import layout_for
 
 
@@ -19,12 +20,11 @@ class Canvas:
     size: Shape  # Of the frame that it was made from.
 
     @classmethod
-    def of(cls, frame: np.ndarray, shapes: Sequence[Shape]) -> "Canvas":
-        """From an 8-bit grey or BGR frame. Nothing is cropped."""
-        size = frame.shape[0], frame.shape[1]
-        layout = layout_for(size, shapes)
-        height, width = shapes[layout.shape]
-        pixels = resize(frame, (height * layout.rows, width * layout.columns))
+    def of(cls, frame: np.ndarray, shapes: Sequence[Shape], size: Shape | None = None) -> "Canvas":
+        """From an 8-bit grey or BGR frame, which had `size` if it has been shrunk. Nothing is cropped."""
+        size = size or (frame.shape[0], frame.shape[1])
+        layout, target = _target(size, shapes)
+        pixels = resize(frame, target)
         return cls(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels, layout, size)
 
     @classmethod
@@ -50,6 +50,18 @@ class Canvas:
     def sharpness(self) -> float:
         """The standard deviation of the Laplacian, in grey levels."""
         return float(cv2.Laplacian(self.grey(), cv2.CV_32F).std())
+
+
+def decode_for(file: ImageFile, shapes: Sequence[Shape]) -> np.ndarray:
+    """The file's frame, already shrunk where its decoder can do the halvings that `resize` would."""
+    height, width = _target(file.size, shapes)[1]
+    return file.decode(min(file.size[0] / height, file.size[1] / width) / 2)
+
+
+def _target(size: Shape, shapes: Sequence[Shape]) -> tuple[Layout, Shape]:
+    layout = layout_for(size, shapes)
+    height, width = shapes[layout.shape]
+    return layout, (height * layout.rows, width * layout.columns)
 
 
 def resize(image: np.ndarray, shape: Shape) -> np.ndarray:

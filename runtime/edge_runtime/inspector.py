@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from edge_calibration.features import Features
 from edge_calibration.recogniser import Answers
 from edge_galleries.bundle import open_bundle
 from edge_galleries.errors import InputError
-from edge_runtime.canvas import Canvas
+from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import AUTO, announce, choose
 from edge_runtime.explain import Explainer
@@ -22,7 +23,7 @@ from edge_runtime.gallery.gating import DeviceGate
 from edge_runtime.gallery.loading import load_recogniser
 from edge_runtime.inputs.camera import Camera, CameraLostError
 from edge_runtime.inputs.depth import BitDepth
-from edge_runtime.inputs.images import check_frame, read_image
+from edge_runtime.inputs.images import ImageFile, check_frame, read_file
 from edge_runtime.inputs.listing import list_inputs
 from edge_runtime.inputs.names import as_text
 from edge_runtime.machine import one_blas_thread
@@ -105,10 +106,12 @@ class Inspector:
         """Reads a frame and brings it to working resolution."""
         path = Path(frame) if isinstance(frame, str | os.PathLike) else None
         job, depth = Job(source or (as_text(path) if path else "frame")), depth or self._depth
+        shapes = self.network.model.shapes
         try:
-            pixels = read_image(path) if path else check_frame(frame)  # type: ignore[arg-type]
+            file = ImageFile(read_file(path), str(path)) if path else None
+            pixels = decode_for(file, shapes) if file else check_frame(cast(np.ndarray, frame))
             job.finished("read")
-            job.canvas = Canvas.of(depth.to_8_bits(pixels), self.network.model.shapes)
+            job.canvas = Canvas.of(depth.to_8_bits(pixels), shapes, file.size if file else None)
             job.bit_depth = depth.bits if pixels.dtype == np.uint16 else None
         except InputError as error:
             job.reason = str(error)

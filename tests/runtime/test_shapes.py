@@ -1,12 +1,16 @@
+import io
 import math
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
+from skimage import data
 
 from edge_galleries.manifest import Layout
-from edge_runtime.canvas import Canvas, resize
+from edge_runtime.canvas import Canvas, decode_for, resize
+from edge_runtime.inputs.images import ImageFile
 from edge_runtime.shapes import MOST_TILES, choose_aspects, layout_for, shape_with_area
 from edge_runtime.windows import window_box, window_grid
 
@@ -63,3 +67,17 @@ def test_tiles_come_in_order_and_nothing_is_cropped():
 def test_shrinking_does_not_alias_fine_texture(size):
     stripes = np.tile(np.array([0, 255], np.uint8), size[1])[None, : size[1]].repeat(size[0], axis=0)
     assert np.abs(resize(stripes, (56, 70)) - 127.5).max() < 12
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_large_jpeg_that_shrinks_as_it_decodes_gives_the_same_canvas(mode, orientation):
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(data.coffee()).resize((4000, 3003)).convert(mode).save(file, "JPEG", exif=exif)
+    image, shapes = ImageFile(file.getvalue(), "large.jpg"), [(168, 224), (224, 168)]
+    small = decode_for(image, shapes)
+    fast, whole = Canvas.of(small, shapes, image.size), Canvas.of(image.decode(), shapes)
+    assert sorted(small.shape[:2]) == [375, 500]
+    assert (fast.size, fast.layout) == (whole.size, whole.layout)
+    assert np.abs(fast.pixels.astype(int) - whole.pixels).mean() < 1.2

@@ -48,13 +48,8 @@ def embedder(
     """Train an embedder with ArcFace, on whole images and patches of three sizes."""
     with plain_errors():
         recipe = Recipe(head_only, epochs, batch_size, learning_rate, side, dim, margin, scale, seed)
-        try:
-            from edge_export.checkpoints import load_embedder
-            from edge_export.training.embedder import train_embedder
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f'Training needs {error.name}. In the project\'s folder, run: pip install ".[export]"'
-            ) from None
+        from edge_export.checkpoints import load_embedder
+        from edge_export.training.embedder import train_embedder
 
         try:
             start = load_embedder(str(weights), arch=arch) if weights else load_embedder(arch or PAPER_BACKBONE)

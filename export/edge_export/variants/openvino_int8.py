@@ -12,6 +12,7 @@ from edge_galleries.arrays import Arrays
 
 def to_openvino_int8(graph: Path, samples: Sequence[Arrays]) -> tuple[bytes, bytes]:
     """The graph and the weights of an OpenVINO IR."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF has it look for CUDA, loudly.
     import nncf
     import openvino
 

@@ -62,6 +62,9 @@ def plain_errors() -> Iterator[None]:
     except InputError as error:
         log.error("%s", error)
         raise typer.Exit(COULD_NOT_START) from None
+    except ModuleNotFoundError as error:
+        log.error('This needs %s. In the project\'s folder, run: pip install ".[export]"', error.name)
+        raise typer.Exit(COULD_NOT_START) from None
     except BrokenPipeError:
         raise  # The reader has left, as `head` does, and typer ends quietly.
     except OSError as error:

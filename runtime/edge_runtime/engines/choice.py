@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
 from edge_galleries.manifest import Model
@@ -58,10 +59,13 @@ def choose(store: Store, model: Model, engine: str = AUTO, precision: str = AUTO
         held = "; ".join(f"{variant.precision} for {', '.join(variant.engines)}" for variant in model.variants)
         raise EngineError(f"Nothing here fits --engine {engine} and --precision {precision}. The bundle holds {held}.")
     refusals: list[str] = []
-    for network in _ranked(networks, gate, refusals):
+    for network in _ranked(networks, refusals):
         try:
             network.load(0)
+            if gate:
+                _gate_once(network, gate)
         except EngineError as error:
+            network.unload()
             refusals.append(str(error))
             continue
         for refusal in refusals:
@@ -76,31 +80,45 @@ def announce(network: Network, engine: str) -> None:
         log.warning("THE GPU (%s) IS NOT USED, and frames run on the processor. edge-run --check says why.", gpu)
 
 
-def _ranked(networks: list[Network], gate: Gate | None, refusals: list[str]) -> list[Network]:
-    """Those that passed, best first, with the precision that the export asked for ahead of any other."""
-    key = [(network.variant, network.engine.describe()) for network in networks]
-    entry = Entry("timings", processor_key(), key)
-    timings = entry.read()
-    if timings is None:
+def _ranked(networks: list[Network], refusals: list[str]) -> list[Network]:
+    """Those that load, fastest first, with the precision that the export asked for ahead of any other."""
+    if len(networks) == 1:
+        return networks
+    entry = Entry("timings", [_identity(network) for network in networks])
+    times = (entry.read() or {}).get("milliseconds")
+    # What kept an engine from loading may have passed, as when the GPU was full, so each start tries it again.
+    failed = [] if times is None else [each for each, time in zip(networks, times, strict=True) if time == np.inf]
+    if times is None or any(_time(network, refusals) < np.inf for network in failed):
         log.info("Testing and timing the engines, once for this model and machine.")
-        times, reasons = zip(*(_try(network, gate) for network in networks), strict=True)
-        timings = {"milliseconds": np.array(times), "refusals": np.array(reasons)}
-        # A failure to load may pass, as when the GPU was full, so only verdicts on accuracy are remembered.
-        if not np.isnan(times).any():
-            entry.write(timings)
-    refusals += [str(reason) for reason in timings["refusals"] if reason]
-    passed = [(network, time) for network, time in zip(networks, timings["milliseconds"], strict=True) if time < np.inf]
-    passed.sort(key=lambda pair: (pair[0].variant.precision != pair[0].model.asked, pair[1]))
-    return [network for network, _ in passed]
+        refusals.clear()
+        times = np.array([_time(network, refusals) for network in networks])
+        entry.write({"milliseconds": times})
+    loaded = [(network, time) for network, time in zip(networks, times, strict=True) if time < np.inf]
+    loaded.sort(key=lambda pair: (pair[0].variant.precision != pair[0].model.asked, pair[1]))
+    return [network for network, _ in loaded]
 
 
-def _try(network: Network, gate: Gate | None) -> tuple[float, str]:
+def _time(network: Network, refusals: list[str]) -> float:
     try:
-        milliseconds = network.milliseconds()
-        if gate:
-            gate(network)
+        return network.milliseconds()
     except EngineError as error:
-        return np.inf if isinstance(error, WrongAnswersError) else np.nan, str(error)
+        refusals.append(str(error))
+        return np.inf
     finally:
         network.unload()  # One at a time, for the sake of memory.
-    return milliseconds, ""
+
+
+def _gate_once(network: Network, gate: Gate) -> None:
+    def judge() -> Arrays:
+        try:
+            gate(network)
+        except WrongAnswersError as error:
+            return {"refusal": np.array(str(error))}
+        return {"refusal": np.array("")}
+
+    if refusal := Entry("gates", _identity(network)).get(judge)["refusal"].item():
+        raise WrongAnswersError(refusal)
+
+
+def _identity(network: Network) -> object:
+    return network.variant, network.engine.describe(), processor_key()

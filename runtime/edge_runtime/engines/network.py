@@ -1,6 +1,5 @@
 """One variant of a model on one engine. No graph runs a frame until it has passed its self-test."""
 
-import statistics
 import threading
 import time
 
@@ -55,7 +54,7 @@ class Network:
         self._loaded.clear()
 
     def milliseconds(self) -> float:
-        """The median time of a run on the most used shape."""
+        """The shortest time of a run on the most used shape, which a busy spell on the machine moves least."""
         inputs = {"image": self._probes(0).images[0]}
         times: list[float] = []
         self.load(0)
@@ -63,7 +62,7 @@ class Network:
             start = time.perf_counter()
             self.run(0, inputs)
             times.append(time.perf_counter() - start)
-        return 1000 * statistics.median(times)
+        return 1000 * min(times)
 
     def _probes(self, shape: int) -> Probes:
         return Probes.from_bytes(self.store.read(self.model.probes[shape]))

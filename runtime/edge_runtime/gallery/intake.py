@@ -10,9 +10,9 @@ import cv2
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape, StoredPhoto
 from edge_galleries.writer import Writer
-from edge_runtime.canvas import Canvas
+from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.inputs.depth import BitDepth
-from edge_runtime.inputs.images import image_size, read_file, read_image
+from edge_runtime.inputs.images import ImageFile, read_file
 from edge_runtime.inputs.listing import Photo
 from edge_runtime.inputs.names import as_text
 from edge_runtime.prefetch import prefetch
@@ -27,6 +27,10 @@ class Original:
     photo: Photo
     sha256: str
     size: Shape
+
+    def canvas(self, shapes: Sequence[Shape], bits: int | None) -> Canvas:
+        file = ImageFile(read_file(self.photo.path), str(self.photo.path))
+        return Canvas.of(BitDepth(bits).to_8_bits(decode_for(file, shapes)), shapes, file.size)
 
 
 class Intake:
@@ -73,7 +77,7 @@ class Intake:
     def _survey(self, photo: Photo) -> Original | None:
         try:
             data = read_file(photo.path)
-            return Original(photo, hashlib.sha256(data).hexdigest(), image_size(data, str(photo.path)))
+            return Original(photo, hashlib.sha256(data).hexdigest(), ImageFile(data, str(photo.path)).size)
         except InputError as error:
             self._problems[photo] = str(error)
             return None
@@ -107,9 +111,9 @@ class Intake:
 
 
 def store_photo(writer: Writer, shapes: Sequence[Shape], bits: int | None, original: Original) -> StoredPhoto:
-    photo, frame = original.photo, read_image(original.photo.path)
-    canvas = Canvas.of(BitDepth(bits).to_8_bits(frame), shapes)
-    copy = cv2.imencode(".png", canvas.grey() if frame.ndim == 2 else canvas.pixels)[1].tobytes()
+    photo, canvas = original.photo, original.canvas(shapes, bits)
+    is_grey = (canvas.pixels[..., 1:] == canvas.pixels[..., :1]).all()
+    copy = cv2.imencode(".png", canvas.grey() if is_grey else canvas.pixels)[1].tobytes()
     return StoredPhoto(
         sha256=original.sha256,
         name=photo.name,

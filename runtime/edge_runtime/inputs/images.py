@@ -17,6 +17,13 @@ MAX_FILE_BYTES = 1_500_000_000  # MAX_PIXELS of uncompressed 16-bit RGBA.
 
 _FORMATS = "JPEG, PNG, BMP, TIFF or WebP"
 _DECODE_FLAGS = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+_SHRINK_FLAGS = {
+    1: 0,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,  # These set only the scale. The colour comes from the flags above.
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
+_LEAST_REDUCED = 4_000_000  # Below this the gain is small, and a file gives exactly the pixels of its array.
 # By EXIF orientation: whether to transpose, and then cv2.flip's code.
 _TO_UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
@@ -44,15 +51,35 @@ def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def decode_image(data: bytes, name: str) -> np.ndarray:
     """The frame in a file's bytes. The content decides the format, and `name` is for messages."""
-    name = as_text(name)
-    encoded = _parse(data, name)
-    _check_size(encoded.width, encoded.height, name)
+    return ImageFile(data, name).decode()
+
+
+class ImageFile:
+    """A file whose header has been read and checked. `size` is its upright height and width."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        self._name = as_text(name)
+        self._encoded = encoded = _parse(data, self._name)
+        _check_size(encoded.width, encoded.height, self._name)
+        transposed = _TO_UPRIGHT.get(encoded.orientation, (False, None))[0]
+        self.size = (encoded.width, encoded.height) if transposed else (encoded.height, encoded.width)
+        self._reducible = data.startswith(b"\xff\xd8") and encoded.width * encoded.height >= _LEAST_REDUCED
+
+    def decode(self, most_shrink: float = 1) -> np.ndarray:
+        """A large JPEG comes out up to `most_shrink` times smaller, which its decoder does in half the time."""
+        shrink = max(each for each in _SHRINK_FLAGS if each == 1 or (self._reducible and each <= most_shrink))
+        return _decode(self._encoded, self._name, shrink)
+
+
+def _decode(encoded: formats.Encoded, name: str, shrink: int) -> np.ndarray:
     try:
-        frame = cv2.imdecode(np.frombuffer(encoded.data, np.uint8), _DECODE_FLAGS)
+        frame = cv2.imdecode(np.frombuffer(encoded.data, np.uint8), _DECODE_FLAGS | _SHRINK_FLAGS[shrink])
     except cv2.error:
         frame = None
     if frame is None:
         raise InputError(f"{name} cannot be decoded: it is damaged, or uses a rare kind of compression.")
+    if shrink > 1:  # Without the last, partial block, as when the whole image is halved.
+        frame = frame[: encoded.height // shrink, : encoded.width // shrink]
     if encoded.grey and frame.ndim == 3:
         frame = frame[..., 0]
     frame = check_frame(cv2.bitwise_not(frame) if encoded.negative else frame, name)
@@ -60,14 +87,6 @@ def decode_image(data: bytes, name: str) -> np.ndarray:
     if transpose:
         frame = cv2.transpose(frame)
     return frame if flip is None else cv2.flip(frame, flip)
-
-
-def image_size(data: bytes, name: str) -> tuple[int, int]:
-    """The height and width that `decode_image` would give, from the header alone."""
-    encoded = _parse(data, as_text(name))
-    _check_size(encoded.width, encoded.height, as_text(name))
-    transposed = _TO_UPRIGHT.get(encoded.orientation, (False, None))[0]
-    return (encoded.width, encoded.height) if transposed else (encoded.height, encoded.width)
 
 
 def check_frame(frame: np.ndarray, name: str = "The frame") -> np.ndarray:
