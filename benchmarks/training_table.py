@@ -6,14 +6,13 @@ DATA holds fmd/ and magnetic-tile/, each with a gallery.csv and a test.csv. The 
 """
 
 import argparse
-import csv
 import multiprocessing
 import os
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +20,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from data_sets import Trial, grouped_folds, write_table
 from edge_calibration.metrics import balanced_weights
-from edge_calibration.splits import deal, sample_rows
 from edge_export.checkpoints import load_embedder
 from edge_export.export import export_bundle
 from edge_export.graphs import TorchSource
@@ -30,39 +29,12 @@ from edge_export.training.embedder import train_embedder
 from edge_export.training.recipe import Recipe
 from edge_galleries.manifest import Patches
 from edge_runtime import Inspector
-from edge_runtime.inputs.listing import Photo, list_photos
+from edge_runtime.inputs.listing import list_photos
 from edge_runtime.machine import processor_name, usable_cores
 
 FROZEN, HEAD, WHOLE = "Frozen", "ArcFace, head only", "ArcFace, whole network"
 MODES: dict[str, tuple[Patches, ...]] = {FROZEN: ("pooled", "crops"), HEAD: ("pooled",), WHOLE: ("pooled", "crops")}
-Trial = tuple[list[Photo], list[Photo]]  # A gallery, and the photos to test on.
 Answer = tuple[str, str, float]  # The true label, the first one given, and milliseconds.
-
-
-def labels_and_groups(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
-    labels = np.unique([photo.label for photo in photos], return_inverse=True)[1]
-    return labels, np.unique([photo.group or photo.name for photo in photos], return_inverse=True)[1]
-
-
-def sample(photos: list[Photo], count: int) -> list[Photo]:
-    """With the classes as even as they allow, and one photo of each part before any second."""
-    return [photos[row] for row in sample_rows(*labels_and_groups(photos), count)] if count < len(photos) else photos
-
-
-def grouped_folds(folder: Path, folds: int, gallery_size: int) -> Iterator[Trial]:
-    """Every photo is tested once. The set's own test.csv has a single tile of one class."""
-    photos = [replace(each, split=None) for name in ("gallery.csv", "test.csv") for each in list_photos(folder / name)]
-    dealt = list(zip(photos, deal(*labels_and_groups(photos), folds), strict=True))
-    for fold in range(folds):
-        gallery = sample([photo for photo, hand in dealt if hand != fold], gallery_size)
-        yield gallery, [photo for photo, hand in dealt if hand == fold]
-
-
-def write_table(path: Path, photos: Sequence[Photo]) -> Path:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        rows = [(photo.path.absolute(), photo.label, photo.group, photo.split) for photo in photos]
-        csv.writer(file).writerows([("path", "label", "group", "split"), *rows])
-    return path
 
 
 def take_a_core(cores: "multiprocessing.Queue[int]") -> None:

@@ -78,7 +78,7 @@ def choose_working_size(
     folds = [fold for fold in (*plan.folds, plan.held_out) if len(fold.queries)]
     if len(options) == 1 or not folds or not labels.any():
         return options[0]
-    scores = []
+    scores: list[np.ndarray] = []
     for option in options:
         network = choose(writer, store_model(writer, source, option.patches, option.shapes))
         anew = prefetch(partial(store_photo, writer, option.shapes, bits), [originals[row] for row in rows])

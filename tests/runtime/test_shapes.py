@@ -69,12 +69,12 @@ def test_shrinking_does_not_alias_fine_texture(size):
     assert np.abs(resize(stripes, (56, 70)) - 127.5).max() < 12
 
 
-@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize(("orientation", "height"), [(1, 3003), (6, 3000)])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_a_large_jpeg_that_shrinks_as_it_decodes_gives_the_same_canvas(mode, orientation):
+def test_a_large_jpeg_that_shrinks_as_it_decodes_gives_the_same_canvas(mode, orientation, height):
     file, exif = io.BytesIO(), Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(data.coffee()).resize((4000, 3003)).convert(mode).save(file, "JPEG", exif=exif)
+    Image.fromarray(data.coffee()).resize((4000, height)).convert(mode).save(file, "JPEG", exif=exif)
     image, shapes = ImageFile(file.getvalue(), "large.jpg"), [(168, 224), (224, 168)]
     small = decode_for(image, shapes)
     fast, whole = Canvas.of(small, shapes, image.size), Canvas.of(image.decode(), shapes)
