@@ -15,15 +15,36 @@ from support import ROOT
 
 
 @pytest.fixture(scope="module")
-def station(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("station")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT], check=True, capture_output=True
     )
+    return next(folder.glob("*.whl"))
+
+
+def install(folder, *commands):
     venv.create(folder / "env", with_pip=True)
-    install = [folder / "env/bin/pip", "install", "--constraint", ROOT / "constraints.txt", *folder.glob("*.whl")]
-    subprocess.run(install, check=True, capture_output=True)
+    for arguments in commands:
+        done = subprocess.run([folder / "env/bin/pip", "install", *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
     return folder
+
+
+@pytest.fixture(scope="module")
+def station(tmp_path_factory, wheel):
+    return install(tmp_path_factory.mktemp("station"), ["--constraint", ROOT / "constraints.txt", wheel])
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="numpy 1 has no wheels for it.")
+def test_it_runs_on_libraries_as_old_as_a_jetsons(wheel, demo, tmp_path):
+    old = ["opencv-python-headless==4.8.*", "onnxruntime==1.23.*", "typer==0.19.*", "msgspec==0.18.*"]
+    install(tmp_path, ["--requirement", ROOT / "deploy/requirements-jetson.txt", *old], ["--no-deps", wheel])
+    arguments = ["--bundle", demo / "bundle", "--explain", demo / "new-photos/grass-30.png"]
+    environment = {"SURFACE_EDGE_CACHE": str(tmp_path)}
+    done = subprocess.run(["env/bin/edge-run", *arguments], cwd=tmp_path, env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["top_k"][0]["label"] == "grass"
 
 
 def test_a_copied_bundle_runs_and_opens_no_connection(station, demo):

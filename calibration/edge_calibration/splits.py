@@ -29,22 +29,30 @@ class Plan:
 
 
 def plan_validation(
-    labels: np.ndarray, groups: np.ndarray, marked: np.ndarray | None = None, learned: np.ndarray | None = None
+    labels: np.ndarray,
+    groups: np.ndarray,
+    marked: np.ndarray | None = None,
+    learned: np.ndarray | None = None,
+    tuned: np.ndarray | None = None,
 ) -> Plan:
     """Holds out a fifth of each class, or the photos `marked` by the user, and cross-validates on the rest.
 
     A class keeps two groups for cross-validation before it gives one to be held out. Parts that the embedder has
-    `learned` look far more alike than new ones, so they are never asked about, unless there are no others.
+    `learned` look far more alike than new ones, so they are never asked about, unless there are no others. Those that
+    it was `tuned` on have chosen a setting, so they are never held out.
     """
-    askable = askable_rows(groups, learned)
-    if marked is not None and (marked & askable).any():
-        wanted = askable & ~np.isin(groups, groups[~marked])
+    askable = ~_same_parts(groups, learned)
+    askable |= not askable.any()
+    fresh = askable & ~_same_parts(groups, tuned)
+    if marked is not None and (marked & fresh).any():
+        wanted = fresh & ~np.isin(groups, groups[~marked])
     else:
         # A class of three or four groups does not reach the first hand, so it offers the earliest that it has.
         dealt = deal(labels, groups, FOLDS)
         earliest = np.full(labels.max() + 1, FOLDS)
         np.minimum.at(earliest, labels, dealt)
-        wanted = askable & np.isin(groups, groups[dealt == earliest[labels]])
+        # What training left of a class is what it held out for us.
+        wanted = fresh & _same_parts(groups, (dealt == earliest[labels]) | np.isin(labels, labels[~askable]))
     if not askable.all() and (askable & ~wanted).sum() < wanted.sum() / 4:  # Too few are left to choose on.
         wanted[wanted] = deal(labels[wanted], groups[wanted], 2) == 0
     held = _spare(wanted, labels, groups, keep=2)
@@ -58,10 +66,8 @@ def plan_validation(
     return Plan(folds, Fold(rest, np.flatnonzero(held)))
 
 
-def askable_rows(groups: np.ndarray, learned: np.ndarray | None) -> np.ndarray:
-    """The photos of parts that the embedder has not learned, or all the photos if there are none."""
-    new = ~np.isin(groups, [] if learned is None else groups[learned])
-    return new if new.any() else ~new
+def _same_parts(groups: np.ndarray, chosen: np.ndarray | None) -> np.ndarray:
+    return np.isin(groups, [] if chosen is None else groups[chosen])
 
 
 def deal(labels: np.ndarray, groups: np.ndarray, hands: int) -> np.ndarray:

@@ -33,3 +33,4 @@ class TorchEmbedder:
     assumptions: tuple[str, ...] = ()  # A sentence for each thing that the checkpoint left unsaid.
     # The SHA-256 of each photo that the weights were fitted to. Validation on those would flatter itself.
     trained_on: frozenset[str] = frozenset()
+    tuned_on: frozenset[str] = frozenset()  # Of those that chose the epoch, which may not state an accuracy either.

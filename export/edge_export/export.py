@@ -1,5 +1,6 @@
 """From a folder of photos and a trained embedder to a bundle."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from edge_export.models import store_model
 from edge_export.precisions import Precisions
 from edge_export.working_size import choose_working_size, working_sizes
 from edge_galleries.atomic import write_whole
+from edge_galleries.bundle import Bundle
 from edge_galleries.cache import forget_unused
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Manifest, Patches, Precision, StoredPhoto, View
@@ -60,10 +62,11 @@ def export_bundle(
         recognition, validation = fit_gallery(writer, fp32.model, photos, division, unknown_rate)
         model, variants = Precisions(writer, fp32, photos, division, validation).add(precision)
         if engine != AUTO:
-            choose(writer, model, engine)  # If it cannot be built, the old version stays current.
+            choose(writer, model, engine).load_all()  # If it cannot be built, the old version stays current.
 
-        bundle = writer.commit(Manifest(view=View(bits), models={EMBEDDER: model}, recognition=recognition))
-        report = build_report(bundle, division, validation, variants, intake, list(_notes(photos, source)))
+        draft = Bundle(writer.root, Manifest(view=View(bits), models={EMBEDDER: model}, recognition=recognition))
+        report = build_report(draft, division, validation, variants, intake, list(_notes(photos, source)))
+        report = dataclasses.replace(report, manifest=writer.commit(draft.manifest).manifest)
         write_whole(writer.root / REPORT, render_report(report).encode())
     Inspector(out, engine=engine)  # Builds the indexes and the engine now, so that the first run starts at once.
     forget_unused()
@@ -73,7 +76,10 @@ def export_bundle(
 def _marked(photos: list[StoredPhoto], source: Source) -> list[StoredPhoto]:
     """Marks those that the embedder learned. Where its checkpoint does not say, that is all but the val split."""
     if source.trained_on is not None:
-        return [replace(photo, learned=photo.sha256 in source.trained_on) for photo in photos]
+        return [
+            replace(photo, learned=photo.sha256 in source.trained_on, tuned=photo.sha256 in source.tuned_on)
+            for photo in photos
+        ]
     is_split = any(photo.split == "val" for photo in photos)
     return [replace(photo, learned=is_split and photo.split != "val") for photo in photos]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -42,6 +43,7 @@ class Source(ABC):
     stride: int = 1  # Pixels to a cell of the feature map.
     assumptions: tuple[str, ...] = ()  # A sentence for each thing that the checkpoint left unsaid.
     trained_on: frozenset[str] | None = frozenset()  # The hashes of the user's photos that it learned; None if unknown.
+    tuned_on: frozenset[str] = frozenset()  # Of those that chose its epoch.
 
     @property
     @abstractmethod
@@ -58,7 +60,7 @@ class TorchSource(Source):
         self._embedder = embedder
         backbone: Any = embedder.backbone
         self.name, self.mean, self.std = embedder.name, embedder.mean, embedder.std
-        self.assumptions, self.trained_on = embedder.assumptions, embedder.trained_on
+        self.assumptions, self.trained_on, self.tuned_on = embedder.assumptions, embedder.trained_on, embedder.tuned_on
         self.modes = ("crops", "pooled") if embedder.trained_on_crops else ("pooled", "crops")
         config = getattr(backbone, "pretrained_cfg", {})
         fixed = config.get("fixed_input_size") and not hasattr(backbone, "set_input_size")
@@ -73,8 +75,13 @@ class TorchSource(Source):
     @cached_property
     def fingerprint(self) -> str:
         whole = nn.Sequential(self._embedder.backbone, self._embedder.head)
-        pooling = getattr(self._embedder.backbone, "global_pool", None)
-        digest = hashlib.sha256(repr((whole, pooling, self.mean, self.std, self.crop_side)).encode())
+        # A module's repr leaves out such settings as its pooling and its number of heads.
+        plain = [
+            {name: value for name, value in vars(module).items() if isinstance(value, int | float | str | tuple)}
+            for module in whole.modules()
+        ]
+        settings = whole, plain, self._embedder.architecture, self.mean, self.std, self.crop_side
+        digest = hashlib.sha256(re.sub(" at 0x[0-9a-f]+", "", repr(settings)).encode())
         for tensor in whole.state_dict().values():
             digest.update(tensor.contiguous().numpy().tobytes())
         return digest.hexdigest()

@@ -37,6 +37,12 @@ _MOST_PROBE_ERROR = 3 * MOST_DRIFT
 _LEAST_TOLERANCE = 20 * FP32_TOLERANCE
 
 
+class _Rehearsal(OnnxRuntime):
+    """Rounds as a GPU would. The processor's own INT8 kernels saturate without VNNI."""
+
+    switches = (*OnnxRuntime.switches, "session.disable_quant_qdq")
+
+
 @dataclass(frozen=True)
 class Precisions:
     """What the variants of one FP32 network are calibrated on and measured against."""
@@ -51,20 +57,27 @@ class Precisions:
         """The model with each variant that passed, and a row of the report for each that was tried."""
         variants, rows = [self.fp32.variant], [self._row(self.fp32, "kept")]
         self.fp32.unload()
+        dropped = False
         for recipe in RECIPES:
             unasked = asked is None and not (recipe.slow_on_crops and self.fp32.model.patches == "crops")
             if (unasked or asked == recipe.precision) and recipe.version():
                 log.info("Making the %s variant.", recipe.name)
-                if built := self._build(recipe):
-                    variant, row = self._prove(built, asked, rows[0].milliseconds or 0)
-                    variants += [variant] if variant else []
-                    rows.append(row)
-        if asked and not any(variant.precision == asked and variant.drift is not None for variant in variants):
+                built = self._build(recipe)
+                if isinstance(built, str):
+                    rows.append(VariantRow(recipe.name, ", ".join(recipe.engines), f"not made: {built}"))
+                    continue
+                variant, row = self._prove(built, asked, rows[0].milliseconds or 0)
+                variants += [variant] if variant else []
+                dropped |= variant is None
+                rows.append(row)
+        # A variant that only a GPU can gate is enough, unless one that could be gated here has failed.
+        if asked and not any(variant.drift is not None or not dropped for variant in variants[1:]):
             reasons = " ".join(f"{row.name}: {row.outcome}." for row in rows[1:])
             raise InputError(f"No {asked} variant is as good as FP32, so nothing was exported. {reasons}")
         return replace(self.fp32.model, variants=tuple(variants), asked=asked), rows
 
-    def _build(self, recipe: Recipe) -> Variant | None:
+    def _build(self, recipe: Recipe) -> Variant | str:
+        """The variant, or why it cannot be made."""
         sources, samples = self.fp32.variant.graphs, self._calibration_photos()
 
         def build() -> list[bytes]:
@@ -77,23 +90,24 @@ class Precisions:
         except (OSError, InputError):
             raise
         except Exception as error:  # A quantiser that cannot handle this architecture must not cost the export.
-            log.warning("The %s variant cannot be made: %s", recipe.name, " ".join(str(error).split())[:300])
-            return None
+            return " ".join(str(error).replace(str(self.writer.root), "bundle").split())[:200].rstrip(".")
+        if not files:
+            return "it would gain nothing on this architecture"
         graphs = tuple(
             Graph(
                 self.writer.put("models", recipe.suffix, graph),
                 self.writer.put("models", "bin", weights) if weights else source.weights,
             )
-            for graph, weights, source in zip(files[::2], files[1::2], sources, strict=False)
+            for graph, weights, source in zip(files[::2], files[1::2], sources, strict=True)
         )
-        return Variant(recipe.name, recipe.precision, recipe.engines, graphs, _MOST_PROBE_ERROR) if graphs else None
+        return Variant(recipe.name, recipe.precision, recipe.engines, graphs, _MOST_PROBE_ERROR)
 
     def _prove(self, variant: Variant, asked: Precision | None, fp32_ms: float) -> tuple[Variant | None, VariantRow]:
         """A variant for a GPU that is not here is rehearsed on the processor, and its own device gates it."""
         engines = [ENGINES[name] for name in variant.engines if why_missing(ENGINES[name]) is None]
         if not engines and asked == variant.precision == "fp16":
             variant, engines = replace(variant, engines=(*variant.engines, OnnxRuntime.name)), [OnnxRuntime]
-        network = Network(self.writer, self.fp32.model, variant, engines[0] if engines else OnnxRuntime)
+        network = Network(self.writer, self.fp32.model, variant, engines[0] if engines else _Rehearsal)
         try:
             network.load_all()
             variant = replace(variant, tolerance=2 * network.probe_error + _LEAST_TOLERANCE)

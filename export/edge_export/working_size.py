@@ -71,12 +71,14 @@ def choose_working_size(
 
     `stored` are the photos as the first sees them.
     """
-    pool = division.plan.held_out.reference
+    pool = division.plan.queries
+    if len(options) == 1 or not len(pool):
+        return options[0]
     rows = pool[sample_rows(division.labels[pool], division.parts.groups[pool], _SAMPLE)]
     labels, groups = np.unique(division.labels[rows], return_inverse=True)[1], division.parts.groups[rows]
     plan = plan_validation(labels, groups)
     folds = [fold for fold in (*plan.folds, plan.held_out) if len(fold.queries)]
-    if len(options) == 1 or not folds or not labels.any():
+    if not folds or not labels.any():
         return options[0]
     scores: list[np.ndarray] = []
     for option in options:

@@ -68,6 +68,11 @@ def _checksum(data: bytes | memoryview) -> bytes:
     return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
+def forget(*kinds: str) -> None:
+    for kind in kinds:
+        shutil.rmtree(cache_folder() / kind, ignore_errors=True)
+
+
 def forget_unused() -> None:
     """Deletes the entries that nothing has used for 30 days."""
     for path in cache_folder().glob("*/*"):

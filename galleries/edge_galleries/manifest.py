@@ -84,6 +84,7 @@ class StoredPhoto(Stored, frozen=True):
     # For each model that embedded it: (tiles, 1 + windows, dim) float16, unit length, the whole tile first.
     vectors: dict[str, FileName]
     learned: bool = False  # Whether the embedder was trained on it.
+    tuned: bool = False  # Whether it chose the embedder's epoch.
 
 
 class Recognition(Stored, frozen=True):

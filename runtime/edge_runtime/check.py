@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edge_galleries.bundle import open_bundle
-from edge_runtime.engines.choice import ENGINES, candidates, why_missing
+from edge_galleries.cache import forget
+from edge_runtime.engines.choice import ENGINES, TIMINGS, candidates, why_missing
 from edge_runtime.engines.contract import EngineError, installed_version
 from edge_runtime.engines.gpu import gpu_name
-from edge_runtime.gallery.gating import DeviceGate
+from edge_runtime.gallery.gating import GATES, DeviceGate
 from edge_runtime.machine import processor_name
 
 
@@ -22,14 +23,17 @@ def check_machine() -> Iterator[str]:
 
 
 def check_bundle(root: Path, engine: str) -> Iterator[str]:
-    """Runs the self-test on every shape of every variant and engine, and the gate where it is needed."""
+    """Runs the self-test on every shape of every variant and engine, and the gate where it is needed.
+
+    Earlier timings and verdicts are forgotten, so that the next start chooses afresh.
+    """
     bundle = open_bundle(root)
+    forget(TIMINGS, GATES)
     gate = DeviceGate(bundle)
     for model in bundle.manifest.models.values():
         yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
         for network in candidates(bundle, model, engine):
             try:
-                network.load_all()
                 gate(network)
                 agreement = f"cosine {1 - network.probe_error:.5f} to the trained model"
                 yield f"  {network} passed its self-test: {agreement}, {network.milliseconds():.1f} ms"

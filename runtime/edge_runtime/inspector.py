@@ -18,6 +18,7 @@ from edge_galleries.errors import InputError
 from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import AUTO, announce, choose
+from edge_runtime.engines.contract import EngineError
 from edge_runtime.explain import Explainer
 from edge_runtime.gallery.gating import DeviceGate
 from edge_runtime.gallery.loading import load_recogniser
@@ -127,10 +128,11 @@ class Inspector:
         if job.canvas is None:
             return result(status="not_inspected", reason=job.reason, latency_ms=round(sum(job.stage_ms.values()), 2))
         job.clock = time.perf_counter()
-        features = canvas_features(self.network, job.canvas)
+        try:
+            features = canvas_features(self.network, job.canvas)
+        except EngineError as error:
+            return self._finish(replace(job, canvas=None, reason=str(error)))
         job.finished("embed")
-        if not np.isfinite(features.whole).all():
-            return self._finish(replace(job, canvas=None, reason=f"{self.network} gave values that are not numbers."))
         answers = self.recognise([features])
         top_k = top_candidates(answers.scores[0], self.labels, self.top_k)
         job.finished("recognise")

@@ -36,16 +36,14 @@ def shape_with_area(aspect: float, side: float, stride: int) -> Shape:
 
 
 def layout_for(size: Shape, shapes: Sequence[Shape]) -> Layout:
-    """The nearest shape. It is repeated along a frame that is beyond 3:1, or that it would stretch twofold."""
-    aspect, tile_aspect = size[1] / size[0], _tile_aspect(size)
+    """The nearest shape. It is repeated along a frame that it would stretch twofold, or by half if beyond 3:1."""
     logs = np.log([width / height for height, width in shapes])
-    number = int(np.abs(logs - math.log(tile_aspect)).argmin())
-    stretch = aspect / math.exp(logs[number])
-    longer = max(stretch, 1 / stretch)
-    if longer < 2 and aspect == tile_aspect:
-        return Layout(number)
-    tiles = min(max(2, round(longer)), MOST_TILES)
-    return Layout(number, columns=tiles) if stretch > 1 else Layout(number, rows=tiles)
+    whole, tile = math.log(size[1] / size[0]), math.log(_tile_aspect(size))
+    if np.abs(logs - whole).min() < math.log(2 if whole == tile else 1.5):
+        return Layout(int(np.abs(logs - whole).argmin()))
+    number = int(np.abs(logs - tile).argmin())
+    tiles = min(max(2, round(math.exp(abs(whole - logs[number])))), MOST_TILES)
+    return Layout(number, columns=tiles) if whole > logs[number] else Layout(number, rows=tiles)
 
 
 def _tile_aspect(size: Shape) -> float:

@@ -41,3 +41,11 @@ def test_photos_that_the_embedder_learned_are_never_asked_about():
         plan = plan_validation(labels, groups, marked, learned=groups < 90)
         assert sorted([*plan.queries, *plan.held_out.queries]) == list(range(90, 120))
         assert min(len(plan.queries), len(plan.held_out.queries)) >= 4
+
+
+def test_photos_that_chose_the_epoch_are_never_held_out_however_the_gallery_grows():
+    labels, groups = np.append(np.arange(121) % 3, [3] * 20), np.arange(141)
+    plan = plan_validation(labels, groups, learned=groups < 75, tuned=(groups >= 75) & (groups < 96))
+    held = plan.held_out.queries
+    assert held[held < 121].tolist() == list(range(96, 121))
+    assert (held >= 121).sum() == 4  # A fifth of the new class.

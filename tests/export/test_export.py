@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import timm
 import torch
 from safetensors.torch import save_file
 
@@ -203,3 +204,11 @@ def test_a_users_checkpoint_is_validated_only_on_the_val_split(small_embedder, t
     assert "asked about none of the 8 photo(s)" in done.stdout
     assert "--mean" in done.stdout
     assert Inspector(tmp_path / "bundle").inspect(piece("grass", 13)).top_k[0].label == "grass"
+
+
+def test_a_setting_that_leaves_the_weights_alone_is_another_model_to_the_cache(small_embedder):
+    def fingerprint(**settings):
+        torch.manual_seed(0)
+        return TorchSource(replace(small_embedder, backbone=timm.create_model("test_vit", **settings))).fingerprint
+
+    assert fingerprint(num_heads=2) == fingerprint(num_heads=2) != fingerprint(num_heads=4)

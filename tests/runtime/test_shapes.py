@@ -53,7 +53,19 @@ def test_no_frame_is_stretched_twofold(photos, frame):
     stretch = (frame[1] / frame[0]) / (width * layout.columns / (height * layout.rows))
     assert len(shapes) <= 3
     assert abs(math.log(stretch)) <= math.log(2) + 1e-9 or layout.rows * layout.columns == MOST_TILES
-    assert max(frame) / min(frame) <= 3 or layout.rows * layout.columns > 1
+
+
+@pytest.mark.parametrize(
+    ("size", "shape", "layout"),
+    [
+        ((1000, 3001), (112, 336), Layout(0)),
+        ((1000, 3100), (196, 196), Layout(0, columns=3)),
+        ((8000, 1000), (168, 224), Layout(0, rows=11)),
+        ((512, 384), (168, 224), Layout(0)),
+    ],
+)
+def test_long_frames_are_tiled_only_where_no_shape_fits(size, shape, layout):
+    assert layout_for(size, [shape]) == layout
 
 
 def test_tiles_come_in_order_and_nothing_is_cropped():

@@ -82,6 +82,7 @@ def save_embedder(path: Path, embedder: TorchEmbedder, extra: dict[str, Any] | N
             "trained_side": embedder.trained_side,
             "trained_on_crops": embedder.trained_on_crops,
             "trained_on": sorted(embedder.trained_on),
+            "tuned_on": sorted(embedder.tuned_on),
         }
         try:
             again = _restored(model)
@@ -113,4 +114,5 @@ def _restored(model: dict[str, Any]) -> TorchEmbedder:
         model["trained_on_crops"],
         architecture,
         trained_on=frozenset(model["trained_on"]),
+        tuned_on=frozenset(model["tuned_on"]),
     )

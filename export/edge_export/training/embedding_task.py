@@ -53,6 +53,7 @@ class EmbeddingTask:
             backbone=views.backbone,
             head=nn.Sequential(UnitLength(), self._linear),
             trained_on=embedder.trained_on | photos.trained_on,
+            tuned_on=embedder.tuned_on | {photos.stored[row].sha256 for row in photos.choosing},
         )
 
     def initialise(self) -> None:

@@ -12,9 +12,9 @@ from edge_calibration.recogniser import Answers, Evidence, weigh
 from edge_calibration.scorecard import Scorecard, score
 from edge_galleries.errors import InputError
 from edge_runtime.bench.perturbations import PERTURBATIONS
-from edge_runtime.canvas import Canvas
+from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.embedding import canvas_features
-from edge_runtime.inputs.images import decode_image, read_file
+from edge_runtime.inputs.images import ImageFile, read_file
 from edge_runtime.inputs.listing import Photo, list_photos
 from edge_runtime.inspector import Inspector
 from edge_runtime.prefetch import prefetch
@@ -57,17 +57,19 @@ def measure_accuracy(inspector: Inspector, photos: Path, perturb: bool = True) -
     if not any(photo.label in numbers for photo in listed):
         raise InputError(f"No label in {photos} is one of the bundle's, which start with {inspector.labels[0]!r}.")
     changes = PERTURBATIONS if perturb else {}
-    recognition = inspector.bundle.manifest.recognition
+    recognition, shapes = inspector.bundle.manifest.recognition, inspector.network.model.shapes
     depth = inspector.new_depth(peers=[photo.path for photo in listed])
 
     def prepare(photo: Photo) -> tuple[str, list[Canvas]] | InputError:
         try:
             data = read_file(photo.path)
-            frame = depth.to_8_bits(decode_image(data, str(photo.path)))
+            file = ImageFile(data, str(photo.path))
+            frame = depth.to_8_bits(decode_for(file, shapes))
         except InputError as error:
             return error
-        shapes = inspector.network.model.shapes
-        views = [Canvas.of(frame, shapes), *(Canvas.of(change(frame), shapes) for change in changes.values())]
+        views = [
+            Canvas.of(each, shapes, file.size) for each in (frame, *(change(frame) for change in changes.values()))
+        ]
         return hashlib.sha256(data).hexdigest(), views
 
     stored = {photo.sha256 for photo in recognition.photos}

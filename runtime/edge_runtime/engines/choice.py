@@ -2,11 +2,11 @@
 
 import itertools
 import logging
+import time
 from collections.abc import Callable
 
 import numpy as np
 
-from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
 from edge_galleries.manifest import Model
@@ -17,11 +17,12 @@ from edge_runtime.engines.network import Network
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
 from edge_runtime.engines.open_vino import OpenVino
 from edge_runtime.engines.tensor_rt import TensorRt
-from edge_runtime.machine import processor_key
 
 log = logging.getLogger(__name__)
 
 AUTO = "auto"
+TIMINGS = "timings"  # The kind of cache entry.
+_RETRY_SECONDS = 5
 ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (TensorRt, Cuda, OpenVino, OnnxRuntime)}
 # Raises EngineError for a network that is not accurate enough on this device.
 Gate = Callable[[Network], None]
@@ -63,7 +64,7 @@ def choose(store: Store, model: Model, engine: str = AUTO, precision: str = AUTO
         try:
             network.load(0)
             if gate:
-                _gate_once(network, gate)
+                gate(network)
         except EngineError as error:
             network.unload()
             refusals.append(str(error))
@@ -84,41 +85,27 @@ def _ranked(networks: list[Network], refusals: list[str]) -> list[Network]:
     """Those that load, fastest first, with the precision that the export asked for ahead of any other."""
     if len(networks) == 1:
         return networks
-    entry = Entry("timings", [_identity(network) for network in networks])
-    times = (entry.read() or {}).get("milliseconds")
-    # What kept an engine from loading may have passed, as when the GPU was full, so each start tries it again.
-    failed = [] if times is None else [each for each, time in zip(networks, times, strict=True) if time == np.inf]
-    if times is None or any(_time(network, refusals) < np.inf for network in failed):
+    entry = Entry(TIMINGS, [network.identity() for network in networks])
+    timings = entry.read()
+    if timings is None or any(_time(networks[row])[0] < np.inf for row in np.flatnonzero(timings["retry"])):
         log.info("Testing and timing the engines, once for this model and machine.")
-        refusals.clear()
-        times = np.array([_time(network, refusals) for network in networks])
-        entry.write({"milliseconds": times})
-    loaded = [(network, time) for network, time in zip(networks, times, strict=True) if time < np.inf]
+        columns = zip(*map(_time, networks), strict=True)
+        timings = dict(zip(("milliseconds", "refusal", "retry"), map(np.array, columns), strict=True))
+        entry.write(timings)
+    refusals += [str(refusal) for refusal in timings["refusal"] if refusal]
+    loaded = [pair for pair in zip(networks, timings["milliseconds"], strict=True) if pair[1] < np.inf]
     loaded.sort(key=lambda pair: (pair[0].variant.precision != pair[0].model.asked, pair[1]))
     return [network for network, _ in loaded]
 
 
-def _time(network: Network, refusals: list[str]) -> float:
+def _time(network: Network) -> tuple[float, str, bool]:
+    """Its milliseconds; or else infinity, why it failed, and whether each start should try it again."""
+    start = time.monotonic()
     try:
-        return network.milliseconds()
+        return network.milliseconds(), "", False
     except EngineError as error:
-        refusals.append(str(error))
-        return np.inf
+        # A failure to load may pass, as when the GPU was full, and it is worth asking again if that is quick.
+        retry = not isinstance(error, WrongAnswersError) and time.monotonic() - start < _RETRY_SECONDS
+        return np.inf, str(error), retry
     finally:
         network.unload()  # One at a time, for the sake of memory.
-
-
-def _gate_once(network: Network, gate: Gate) -> None:
-    def judge() -> Arrays:
-        try:
-            gate(network)
-        except WrongAnswersError as error:
-            return {"refusal": np.array(str(error))}
-        return {"refusal": np.array("")}
-
-    if refusal := Entry("gates", _identity(network)).get(judge)["refusal"].item():
-        raise WrongAnswersError(refusal)
-
-
-def _identity(network: Network) -> object:
-    return network.variant, network.engine.describe(), processor_key()

@@ -9,6 +9,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.manifest import Model, Variant
 from edge_runtime.engines.contract import Engine, EngineError, WrongAnswersError
 from edge_runtime.engines.probes import Probes
+from edge_runtime.machine import processor_key
 
 _TIMED_RUNS, _TIMED_SECONDS = 15, 0.4
 
@@ -24,6 +25,10 @@ class Network:
 
     def __str__(self) -> str:
         return f"{self.engine.name} {self.variant.precision}"
+
+    def identity(self) -> object:
+        """For cache keys: what is run, with which libraries, on which device."""
+        return self.variant.graphs, self.engine.name, self.engine.describe(), processor_key()
 
     def run(self, shape: int, inputs: Arrays) -> Arrays:
         with self._lock:
@@ -50,8 +55,8 @@ class Network:
         for shape in range(len(self.variant.graphs)):
             self.load(shape)
 
-    def unload(self) -> None:
-        self._loaded.clear()
+    def unload(self, keep: int | None = None) -> None:
+        self._loaded = {shape: engine for shape, engine in self._loaded.items() if shape == keep}
 
     def milliseconds(self) -> float:
         """The shortest time of a run on the most used shape, which a busy spell on the machine moves least."""

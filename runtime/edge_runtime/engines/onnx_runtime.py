@@ -9,6 +9,8 @@ from edge_runtime.machine import usable_cores
 
 class OnnxRuntime(Engine):
     name = "onnxruntime"
+    # Threads that spin between frames starve decoding and search.
+    switches: tuple[str, ...] = ("session.force_spinning_stop",)
 
     @classmethod
     def describe(cls) -> str:
@@ -21,8 +23,8 @@ class OnnxRuntime(Engine):
         options.log_severity_level = 3
         # Left to itself it counts the host's cores, and not those that a container may use.
         options.intra_op_num_threads = usable_cores()
-        # Threads that spin between frames starve decoding and search.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        for switch in self.switches:
+            options.add_session_config_entry(switch, "1")
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
         self._outputs = [output.name for output in self._session.get_outputs()]
 

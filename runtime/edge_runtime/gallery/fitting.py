@@ -52,8 +52,8 @@ def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.nda
 
 
 def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray) -> Plan:
-    marked, learned = np.array([(photo.split == "val", photo.learned) for photo in photos]).T
-    return plan_validation(labels, groups, marked, learned)
+    marked, learned, tuned = np.array([(photo.split == "val", photo.learned, photo.tuned) for photo in photos]).T
+    return plan_validation(labels, groups, marked, learned, tuned)
 
 
 def fit_gallery(

@@ -7,7 +7,9 @@ import numpy as np
 
 from edge_calibration.gate import Verdict, drift, judge_variant
 from edge_calibration.validation import Trial, Validation
+from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Bundle
+from edge_galleries.cache import Entry
 from edge_galleries.manifest import StoredPhoto
 from edge_runtime.engines.contract import WrongAnswersError
 from edge_runtime.engines.network import Network
@@ -17,6 +19,7 @@ from edge_runtime.gallery.vectors import fresh_features, stored_features
 from edge_runtime.machine import one_blas_thread
 from edge_runtime.progress import track
 
+GATES = "gates"  # The kind of cache entry.
 _SPOT_CHECKS = 16
 # How far a device's drift may exceed that which passed at export before the device runs the whole gate itself.
 _DRIFT_FACTOR, _DRIFT_MARGIN = 1.5, 0.001
@@ -37,6 +40,24 @@ class DeviceGate:
         self._photos = bundle.manifest.recognition.photos
 
     def __call__(self, network: Network) -> None:
+        """Proves a network once for this version of the gallery and this device, and remembers the verdict."""
+
+        def verdict() -> Arrays:
+            try:
+                for shape in range(len(network.variant.graphs)):  # Now, so that no frame waits for an engine's build.
+                    network.load(shape)
+                    network.unload(keep=0)
+                self._judge(network)
+            except WrongAnswersError as error:
+                return {"refusal": np.array(str(error))}
+            finally:
+                network.unload(keep=0)
+            return {"refusal": np.array("")}
+
+        if refusal := Entry(GATES, self._bundle.manifest.id, network.identity()).get(verdict)["refusal"].item():
+            raise WrongAnswersError(refusal)
+
+    def _judge(self, network: Network) -> None:
         variant = network.variant
         if variant.precision == "fp32":
             return

@@ -13,9 +13,7 @@ from edge_galleries.manifest import Model, StoredPhoto
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER, embed, features_of
-from edge_runtime.engines.contract import WrongAnswersError
 from edge_runtime.engines.network import Network
-from edge_runtime.machine import processor_key
 from edge_runtime.progress import track
 
 
@@ -40,11 +38,8 @@ def _vectors(network: Network, photo: StoredPhoto) -> np.ndarray:
     """Each photo is cached as it is done, so an interrupted export goes on from where it was."""
 
     def build() -> dict[str, np.ndarray]:
-        vectors = embed(network, Canvas.stored(network.store, photo))
-        if not np.isfinite(vectors).all():
-            raise WrongAnswersError(f"{network} gives values that are not numbers for {photo.name}.")
-        return {"vectors": vectors.astype(np.float16)}
+        return {"vectors": embed(network, Canvas.stored(network.store, photo)).astype(np.float16)}
 
     # Engines agree in FP32. At other precisions their differences are what is being measured.
-    device = None if network.variant.precision == "fp32" else (network.engine.describe(), processor_key())
+    device = None if network.variant.precision == "fp32" else network.identity()
     return Entry("vectors", network.variant.graphs[photo.layout.shape], device, photo.copy).get(build)["vectors"]

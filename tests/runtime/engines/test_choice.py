@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from edge_galleries.bundle import Bundle
+from edge_galleries.cache import forget
 from edge_runtime import Inspector
 from edge_runtime.engines import choice
 from edge_runtime.engines.contract import EngineError, WrongAnswersError
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
-from edge_runtime.gallery.gating import DeviceGate
+from edge_runtime.gallery.gating import GATES, DeviceGate
 from support import piece
 
 
@@ -74,7 +76,26 @@ def test_the_gate_refuses_a_broken_engine(tinted, fault, monkeypatch):
         DeviceGate(tinted.bundle)(ungated(tinted, broken(fault), monkeypatch))
 
 
+def test_each_gallery_gates_a_variant_for_itself(tinted, monkeypatch):
+    judged, network = [], ungated(tinted, broken("constant"), monkeypatch)
+    monkeypatch.setattr(DeviceGate, "_judge", lambda *_: judged.append(1))
+    for version in ("one", "two", "one"):
+        DeviceGate(Bundle(tinted.bundle.root, replace(tinted.bundle.manifest, id=version)))(network)
+    assert len(judged) == 2
+
+
+def test_an_engine_that_fails_on_a_frame_gives_no_answer(tinted, monkeypatch):
+    inspector = Inspector(tinted.bundle.root, engine="onnxruntime")
+    monkeypatch.setattr(
+        inspector.network,
+        "run",
+        lambda _, inputs: FAULTS["not a number"](inspector.network.load(0).run, inputs["image"]),
+    )
+    assert inspector.inspect(piece("brick", 13)).status == "not_inspected"
+
+
 def test_the_gate_passes_a_sound_engine_but_not_one_that_drifts_on_this_device(tinted, monkeypatch):
+    forget(GATES)  # Or the verdicts on the same graphs in FP32 would stand.
     gate = DeviceGate(tinted.bundle)
     gate(ungated(tinted, OnnxRuntime, monkeypatch))
     network = ungated(tinted, broken("bad int8"), monkeypatch)
