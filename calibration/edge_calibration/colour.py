@@ -27,11 +27,15 @@ class ClassColours:
     spreads: np.ndarray  # (classes, 3)
 
     @classmethod
-    def fit(cls, colours: np.ndarray, labels: np.ndarray) -> "ClassColours":
-        """A class's spread leans on the typical one as if that were one more photo."""
+    def fit(cls, colours: np.ndarray, labels: np.ndarray, alike: np.ndarray | None = None) -> "ClassColours":
+        """A class's spread leans on the typical one as if that were one more photo.
+
+        A class that `alike` marks counts as one photo, because repeated shots say nothing of how parts differ.
+        """
         classes = [colours[labels == label] for label in range(labels.max() + 1)]
         counts = np.array([[len(each)] for each in classes])
         variances = np.stack([each.var(axis=0) for each in classes]) * counts / np.maximum(counts - 1, 1)
+        counts = counts if alike is None else np.where(alike[:, None], 1, counts)
         logs = np.log(variances + _LEAST_SPREAD**2)
         measured = logs[counts[:, 0] > 1]
         typical = np.median(measured, axis=0) if len(measured) else np.log((4 * _LEAST_SPREAD) ** 2)

@@ -1,7 +1,7 @@
 """What recognition knows of a frame, and of a gallery."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,10 +37,20 @@ class Gallery:
 
     features: Sequence[Features]
     labels: np.ndarray  # (photos,) class numbers
-    groups: np.ndarray  # (photos,) the same number for photos of one physical part
+    groups: np.ndarray  # (photos,) the same number for photos that validation keeps together
+    # (classes,) each, and None for all zeros. `alike` marks a class that is one part, though its photos are in
+    # several groups. `jitter` is the cosine distance that a camera's small changes move its photos by.
+    alike: np.ndarray | None = None
+    jitter: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Gallery":
-        return Gallery([self.features[row] for row in rows], self.labels[rows], self.groups[rows])
+        features = [self.features[row] for row in rows]
+        return replace(self, features=features, labels=self.labels[rows], groups=self.groups[rows])
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """(photos,) the same number for photos of one physical part."""
+        return self.groups if self.alike is None else np.where(self.alike[self.labels], -1 - self.labels, self.groups)
 
     @cached_property
     def wholes(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from edge_calibration.confidence import confidence, confidence_cues
 from edge_calibration.features import Features, Gallery, colours_of, wholes_of
 from edge_calibration.fusion import fuse
 from edge_calibration.projection import Projection, Scatter
-from edge_calibration.unknown import Neighbourhoods, class_spacings, with_colour_distance
+from edge_calibration.unknown import Neighbourhoods, class_spacings, least_radii, with_colour_distance, with_least_radii
 from edge_calibration.votes import PatchVotes, window_scatter
 from edge_galleries.arrays import Arrays, softmax
 from edge_galleries.prototypes import PrototypeBank
@@ -25,6 +25,7 @@ class Evidence:
     distances: np.ndarray  # (queries, classes), in each class's spacings
     colour: np.ndarray  # (queries, classes) scores
     colour_distances: np.ndarray  # (queries, classes), in each class's spreads
+    least_radii: np.ndarray  # (queries, classes), in each class's spacings
 
     @classmethod
     def join(cls, parts: Sequence["Evidence"]) -> "Evidence":
@@ -47,7 +48,7 @@ class Answers:
 
 def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> Answers:
     scores = with_colour(fuse(evidence.branches, settings.fusion), evidence.colour, settings.colour)
-    distances = evidence.distances
+    distances = with_least_radii(evidence.distances, evidence.least_radii, settings.unknown_threshold)
     if settings.colour.weight:
         distances = with_colour_distance(distances, evidence.colour_distances)
     cues = confidence_cues(scores, distances, class_sizes)
@@ -65,7 +66,8 @@ def fit_arrays(gallery: Gallery, settings: Settings) -> Arrays:
     windows = window_scatter(gallery).projection(settings.votes.projection)
     wholes = Scatter(gallery.wholes, gallery.labels).projection(settings.prototypes.projection)
     bank = PrototypeBank.build(wholes(gallery.wholes), gallery.labels, settings.prototypes.count)
-    colours = ClassColours.fit(colours_of(gallery.features), gallery.labels)
+    colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
+    spacings = class_spacings(gallery)
     return {
         "window_centre": windows.centre,
         "window_matrix": windows.matrix,
@@ -75,7 +77,8 @@ def fit_arrays(gallery: Gallery, settings: Settings) -> Arrays:
         "prototype_counts": bank.counts,
         "colour_centres": colours.centres,
         "colour_spreads": colours.spreads,
-        "spacings": class_spacings(gallery),
+        "spacings": spacings,
+        "least_radii": least_radii(gallery, spacings),
     }
 
 
@@ -97,6 +100,7 @@ class Recogniser:
         self._bank = PrototypeBank(fitted["prototypes"], fitted["prototype_counts"])
         self._colours = ClassColours(fitted["colour_centres"], fitted["colour_spreads"])
         self._neighbourhoods = Neighbourhoods(search["wholes"], labels, fitted["spacings"])
+        self._least_radii = fitted["least_radii"]
 
     @classmethod
     def fit(cls, gallery: Gallery, settings: Settings) -> "Recogniser":
@@ -111,6 +115,7 @@ class Recogniser:
             np.concatenate([local, whole[:, None]], axis=1),
             self._neighbourhoods.distances(wholes),
             *self._colours.compare(colours_of(queries), self.settings.colour.lightness),
+            np.broadcast_to(self._least_radii, whole.shape),
         )
 
     def recognise(self, queries: Sequence[Features]) -> Answers:

@@ -54,13 +54,14 @@ def headline(report: Report) -> Iterator[str]:
     yield f"Bundle {report.manifest.id[:8]}: {counts}. {model.name}, {model.patches}, at {shapes}."
     if card := report.held_out:
         low, high = card.top1_interval
+        top5 = f"Top-5 {card.top5:.1%}, " if len(recognition.labels) > 5 else ""
         yield (
             f"On {card.photos} held-out photo(s), which chose no setting: Top-1 accuracy {card.top1:.1%} "
-            f"({low:.0%} to {high:.0%} with 95% confidence), macro {card.macro:.1%}, Top-5 {card.top5:.1%}, "
+            f"({low:.0%} to {high:.0%} with 95% confidence), macro {card.macro:.1%}, {top5}"
             f"ECE {card.ece:.3f}, unknown {card.unknown_rate:.1%}."
         )
     else:
-        yield "The accuracy could not be validated. That takes two classes, and three photos or parts of one."
+        yield "The accuracy could not be validated. It takes two classes, one of them with three separate photos."
 
 
 def summary_lines(report: Report) -> Iterator[str]:

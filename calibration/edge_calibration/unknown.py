@@ -7,13 +7,16 @@ from statistics import NormalDist
 
 import numpy as np
 
-from edge_calibration.features import Gallery
+from edge_calibration.colour import ClassColours
+from edge_calibration.features import Gallery, colours_of
+from edge_galleries.settings import Settings
 
 # Colour adds to the distance only beyond this many spreads from a class's own.
 _COLOUR_MARGIN = 3.0
 # Cosine distances: below the first, rounding decides; the second stands in where no class has two parts.
 _LEAST_SPACING = 0.005
 _UNMEASURED_SPACING = 0.2
+_JITTER_MARGIN = 1.25
 _BLOCK = 1024
 
 
@@ -43,10 +46,10 @@ def class_spacings(gallery: Gallery) -> np.ndarray:
     nearest, typical = np.full((2, classes), np.nan)
     for label in range(classes):
         rows = gallery.labels == label
-        wholes, groups = gallery.wholes[rows], gallery.groups[rows]
-        if len(np.unique(groups)) > 1:
+        wholes, parts = gallery.wholes[rows], gallery.parts[rows]
+        if len(np.unique(parts)) > 1:
             sample = slice(None, None, 1 + len(wholes) // _BLOCK)
-            apart = np.where(groups[sample, None] == groups, np.nan, 1 - wholes[sample] @ wholes.T)
+            apart = np.where(parts[sample, None] == parts, np.nan, 1 - wholes[sample] @ wholes.T)
             nearest[label], typical[label] = np.median(np.nanmin(apart, axis=1)), np.nanmedian(apart)
     if np.isnan(nearest).all():
         others = Neighbourhoods(gallery.wholes, gallery.labels, np.ones(classes)).distances(gallery.wholes[:_BLOCK])
@@ -60,7 +63,33 @@ def class_spacings(gallery: Gallery) -> np.ndarray:
 
 def has_measured_spacings(gallery: Gallery) -> bool:
     """Whether some class has two parts. Otherwise `class_spacings` is a guess, and distances have another unit."""
-    return len(np.unique(np.stack([gallery.labels, gallery.groups]), axis=1).T) > len(np.unique(gallery.labels))
+    return len(np.unique(np.stack([gallery.labels, gallery.parts]), axis=1).T) > len(np.unique(gallery.labels))
+
+
+def least_radii(gallery: Gallery, spacings: np.ndarray) -> np.ndarray:
+    """(classes,) in spacings: within this distance a frame is known, whatever the threshold."""
+    return np.zeros_like(spacings) if gallery.jitter is None else _JITTER_MARGIN * gallery.jitter / spacings
+
+
+def with_least_radii(distances: np.ndarray, radii: np.ndarray, threshold: float) -> np.ndarray:
+    """Rescales the distances to each class whose least radius is beyond the threshold, to bring it there."""
+    return distances / np.maximum(radii.astype(np.float64) / threshold, 1)
+
+
+def needs_lightness(gallery: Gallery) -> bool:
+    """Whether two classes are one surface to the network and in tint, yet far apart in lightness.
+
+    Validation cannot show this: sensor noise tells two greys apart in one session, and confuses them in the next.
+    """
+    spacings = class_spacings(gallery)
+    radii, gap = 2 * least_radii(gallery, spacings), 1.0  # With one part a class, spreads are wide guesses.
+    if has_measured_spacings(gallery):
+        radii, gap = np.maximum(radii, Settings().unknown_threshold), 2 * _COLOUR_MARGIN
+    firsts = gallery.wholes[np.unique(gallery.labels, return_index=True)[1]]
+    alike = Neighbourhoods(gallery.wholes, gallery.labels, spacings).distances(firsts) < radii
+    colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
+    tint, both = (colours.compare(colours.centres, lightness)[1] for lightness in (False, True))
+    return bool((alike & (tint < gap) & (both > gap)).any())
 
 
 def with_colour_distance(distances: np.ndarray, colour_distances: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from edge_calibration.fusion import adaptive_candidates, fuse, static_candidates
 from edge_calibration.recogniser import Answers, Evidence, Recogniser, global_scores, weigh
 from edge_calibration.selection import Judge
 from edge_calibration.splits import FOLDS, Fold, Plan
-from edge_calibration.unknown import has_measured_spacings, unknown_threshold
+from edge_calibration.unknown import has_measured_spacings, needs_lightness, unknown_threshold
 from edge_calibration.votes import PatchVotes, window_scatter
 from edge_galleries.prototypes import PrototypeBank
 from edge_galleries.settings import Aggregation, ColourSetting, PrototypeSetting, Settings, VoteSetting
@@ -65,7 +65,8 @@ class Validation:
 
 
 def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
-    settings = Settings(unknown_rate=unknown_rate)
+    lightness = needs_lightness(gallery[plan.held_out.reference])
+    settings = Settings(colour=ColourSetting(lightness=lightness), unknown_rate=unknown_rate)
     if unknown_rate == 0:
         settings = replace(settings, unknown_threshold=unknown_threshold(np.zeros(0), 0))
     choosing, default_threshold = None, settings.unknown_threshold
@@ -78,7 +79,7 @@ def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
         candidates = static_candidates()
         candidates = adaptive_candidates(candidates[judge.choose(fuse(branches, each) for each in candidates)])
         fusion = candidates[judge.choose(fuse(branches, each) for each in candidates)]
-        colour = _choose_colour(pairs, judge, fuse(branches, fusion))
+        colour = _choose_colour(pairs, judge, fuse(branches, fusion), settings.colour)
         settings = replace(settings, votes=votes, prototypes=prototypes, fusion=fusion, colour=colour)
         choosing = Trial(gallery, plan.folds, settings)
         settings = _calibrate(choosing, pairs, gallery, settings)
@@ -130,34 +131,36 @@ def _choose_prototypes(pairs: Pairs, judge: Judge) -> tuple[PrototypeSetting, np
     return best_of([PrototypeSetting(chosen, count, rule) for count in PROTOTYPE_COUNTS for rule in rules])
 
 
-def _choose_colour(pairs: Pairs, judge: Judge, fused: np.ndarray) -> ColourSetting:
-    """Colour counts if it tells classes apart by itself and costs nothing. Lightness must also gain something.
+def _choose_colour(pairs: Pairs, judge: Judge, fused: np.ndarray, default: ColourSetting) -> ColourSetting:
+    """Colour counts if it tells classes apart by itself and costs nothing.
 
-    Colour wins a tie even where the network is never wrong, because it also makes a new tint unknown.
+    It wins a tie even where the network is never wrong, because it also makes a new tint unknown. Lightness moves
+    with exposure, so it must gain something, unless `default` has it.
     """
     if len(np.unique(judge.labels)) < 2 or len(judge.labels) < LEAST_QUERIES:
-        return ColourSetting()
-    models = [ClassColours.fit(colours_of(reference.features), reference.labels) for reference, _ in pairs]
+        return default
+    models = [ClassColours.fit(colours_of(fitted.features), fitted.labels, fitted.alike) for fitted, _ in pairs]
     merits = {}
-    for lightness in (False, True):
+    for lightness in (default.lightness, not default.lightness):
         folds = zip(models, pairs, strict=True)
         alone = np.concatenate([model.compare(colours_of(pair[1].features), lightness)[0] for model, pair in folds])
         if judge.beats_chance(alone):
             for setting in (ColourSetting(weight, lightness) for weight in _COLOUR_WEIGHTS):
                 merits[setting] = judge.mean(judge.merits(with_colour(fused, alone, setting)))
-        if not lightness:
-            merits[ColourSetting(0.0)] = judge.mean(judge.merits(fused))
+        merits.setdefault(ColourSetting(0.0), judge.mean(judge.merits(fused)))
     return max(merits, key=lambda setting: round(merits[setting], 9))
 
 
 def _calibrate(trial: Trial, pairs: Pairs, gallery: Gallery, settings: Settings) -> Settings:
     if len(trial.rows) < LEAST_QUERIES:
         return settings
-    answers = trial.weigh(trial.evidence(gallery.features.__getitem__), settings)
-    settings = replace(settings, confidence=fit_confidence(answers.cues, answers.scores.argmax(axis=1) == trial.labels))
+    evidence = trial.evidence(gallery.features.__getitem__)
     # The final gallery measures its spacings, so a threshold in guessed ones could flag nearly every known frame.
-    measured = np.concatenate([np.full(len(asked.labels), has_measured_spacings(fitted)) for fitted, asked in pairs])
-    known = answers.distances.min(axis=1)[measured]
-    if len(known) < LEAST_QUERIES:
-        return settings
-    return replace(settings, unknown_threshold=max(unknown_threshold(known, settings.unknown_rate), 0.1))
+    # So could one from further shots of a part that the gallery holds.
+    fair = [has_measured_spacings(fitted) & ~np.isin(asked.parts, fitted.parts) for fitted, asked in pairs]
+    unbounded = replace(settings, unknown_threshold=np.inf)  # No least radius is beyond it.
+    known = trial.weigh(evidence, unbounded).distances.min(axis=1)[np.concatenate(fair)]
+    if len(known) >= LEAST_QUERIES:
+        settings = replace(settings, unknown_threshold=max(unknown_threshold(known, settings.unknown_rate), 0.1))
+    answers = trial.weigh(evidence, settings)
+    return replace(settings, confidence=fit_confidence(answers.cues, answers.scores.argmax(axis=1) == trial.labels))

@@ -42,7 +42,7 @@ def export(
     output: Annotated[str | None, _loading("Which output of an ONNX file is the embedding.")] = None,
 ) -> None:
     """Turn labelled photos and an embedder into a bundle for edge-run."""
-    with plain_errors():
+    with plain_errors("No bundle was harmed, and the same command goes on from here."):
         from edge_calibration.report import REPORT, summary_lines
         from edge_export.export import export_bundle
         from edge_export.sources import load_source

@@ -23,6 +23,7 @@ from edge_runtime.embedding import EMBEDDER
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
 from edge_runtime.gallery.fitting import divide, fit_gallery
 from edge_runtime.gallery.intake import Intake
+from edge_runtime.gallery.jitter import add_jitter
 from edge_runtime.gallery.reporting import build_report
 from edge_runtime.gallery.vectors import add_vectors
 from edge_runtime.inputs.depth import gallery_depth
@@ -58,8 +59,8 @@ def export_bundle(
             photos = intake.store(writer, size.shapes, bits, all_or_none=True)
 
         fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
-        photos = add_vectors(writer, fp32, _marked(photos, source))
-        recognition, validation = fit_gallery(writer, fp32.model, photos, division, unknown_rate)
+        photos = add_jitter(fp32, add_vectors(writer, fp32, _marked(photos, source)), division)
+        recognition, validation = fit_gallery(writer, photos, division, unknown_rate)
         model, variants = Precisions(writer, fp32, photos, division, validation).add(precision)
         if engine != AUTO:
             choose(writer, model, engine).load_all()  # If it cannot be built, the old version stays current.

@@ -71,7 +71,9 @@ class Precisions:
                 dropped |= variant is None
                 rows.append(row)
         # A variant that only a GPU can gate is enough, unless one that could be gated here has failed.
-        if asked and not any(variant.drift is not None or not dropped for variant in variants[1:]):
+        if asked not in (None, "fp32") and not any(
+            variant.drift is not None or not dropped for variant in variants[1:]
+        ):
             reasons = " ".join(f"{row.name}: {row.outcome}." for row in rows[1:])
             raise InputError(f"No {asked} variant is as good as FP32, so nothing was exported. {reasons}")
         return replace(self.fp32.model, variants=tuple(variants), asked=asked), rows

@@ -59,9 +59,10 @@ class Model(Stored, frozen=True):
 
 
 class Layout(Stored, frozen=True):
-    """How a frame meets a model: which of its shapes, repeated in a grid of tiles for a long frame."""
+    """How a frame meets a model: which of its shapes, repeated as overlapping tiles where it does not fit."""
 
     shape: int
+    tile: Shape  # That shape.
     rows: int = 1
     columns: int = 1
 
@@ -83,6 +84,7 @@ class StoredPhoto(Stored, frozen=True):
     copy: FileName
     # For each model that embedded it: (tiles, 1 + windows, dim) float16, unit length, the whole tile first.
     vectors: dict[str, FileName]
+    jitter: float = 0.0  # The cosine distance that a camera's small changes move it by; 0 where not measured.
     learned: bool = False  # Whether the embedder was trained on it.
     tuned: bool = False  # Whether it chose the embedder's epoch.
 
@@ -122,7 +124,7 @@ class Manifest(Stored, frozen=True, kw_only=True):
             model is not None
             and {len(model.probes), *(len(variant.graphs) for variant in model.variants)} == {len(model.shapes)}
             and {photo.label for photo in photos} == set(self.recognition.labels)
-            and all(photo.layout.shape in range(len(model.shapes)) for photo in photos)
+            and all(dict(enumerate(model.shapes)).get(photo.layout.shape) == photo.layout.tile for photo in photos)
         )
 
     def files(self) -> set[str]:

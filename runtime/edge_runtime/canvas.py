@@ -10,12 +10,13 @@ from edge_calibration.colour import measure_colour
 from edge_galleries.bundle import Store
 from edge_galleries.manifest import Layout, Shape, StoredPhoto
 from edge_runtime.inputs.images import ImageFile
-from edge_runtime.shapes import layout_for
+from edge_runtime.shapes import canvas_shape, layout_for, tile_corners
+from edge_runtime.windows import Box, window_grid
 
 
 @dataclass(frozen=True)
 class Canvas:
-    pixels: np.ndarray  # (rows × height, columns × width, 3) uint8 BGR
+    pixels: np.ndarray  # (height, width, 3) uint8 BGR
     layout: Layout
     size: Shape  # Of the frame that it was made from.
 
@@ -23,8 +24,8 @@ class Canvas:
     def of(cls, frame: np.ndarray, shapes: Sequence[Shape], size: Shape | None = None) -> "Canvas":
         """From an 8-bit grey or BGR frame, which had `size` if it has been shrunk. Nothing is cropped."""
         size = size or (frame.shape[0], frame.shape[1])
-        layout, target = _target(size, shapes)
-        pixels = resize(frame, target)
+        layout = layout_for(size, shapes)
+        pixels = resize(frame, canvas_shape(size, layout))
         return cls(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels, layout, size)
 
     @classmethod
@@ -34,8 +35,16 @@ class Canvas:
 
     def tiles(self) -> list[np.ndarray]:
         """Each is an embedder's input: (1, height, width, 3) uint8."""
-        bands = np.split(self.pixels, self.layout.rows)
-        return [np.ascontiguousarray(tile[None]) for band in bands for tile in np.split(band, self.layout.columns, 1)]
+        (height, width), corners = self.layout.tile, tile_corners(self.pixels.shape[:2], self.layout)
+        return [np.ascontiguousarray(self.pixels[None, y : y + height, x : x + width]) for y, x in corners]
+
+    def window_box(self, window: int, size: Shape | None = None) -> Box:
+        """Where a window, counted through all tiles, lies on the canvas, or on the same image at `size`."""
+        boxes, own = window_grid(self.layout.tile).boxes, self.pixels.shape[:2]
+        tile, number = divmod(window, len(boxes))
+        corners = boxes[number].reshape(2, 2) * self.layout.tile[::-1] + tile_corners(own, self.layout)[tile][::-1]
+        left, top, right, bottom = (corners / own[::-1] * (size or own)[::-1]).round().astype(int).ravel().tolist()
+        return left, top, max(right - left, 1), max(bottom - top, 1)
 
     def grey(self) -> np.ndarray:
         return cv2.cvtColor(self.pixels, cv2.COLOR_BGR2GRAY)
@@ -54,14 +63,8 @@ class Canvas:
 
 def decode_for(file: ImageFile, shapes: Sequence[Shape]) -> np.ndarray:
     """The file's frame, already shrunk where its decoder can do the halvings that `resize` would."""
-    height, width = _target(file.size, shapes)[1]
+    height, width = canvas_shape(file.size, layout_for(file.size, shapes))
     return file.decode(min(file.size[0] / height, file.size[1] / width) / 2)
-
-
-def _target(size: Shape, shapes: Sequence[Shape]) -> tuple[Layout, Shape]:
-    layout = layout_for(size, shapes)
-    height, width = shapes[layout.shape]
-    return layout, (height * layout.rows, width * layout.columns)
 
 
 def resize(image: np.ndarray, shape: Shape) -> np.ndarray:

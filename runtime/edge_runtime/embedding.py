@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge_calibration.features import Features
-from edge_galleries.manifest import Layout, Model
+from edge_galleries.manifest import Layout
 from edge_runtime.canvas import Canvas
 from edge_runtime.engines.contract import WrongAnswersError
 from edge_runtime.engines.network import Network
@@ -21,9 +21,9 @@ def embed(network: Network, canvas: Canvas) -> np.ndarray:
     return vectors
 
 
-def features_of(vectors: np.ndarray, model: Model, layout: Layout, colour: tuple[float, float, float]) -> Features:
-    return Features.of(vectors, window_grid(model.shapes[layout.shape]).scales, colour)
+def features_of(vectors: np.ndarray, layout: Layout, colour: tuple[float, float, float]) -> Features:
+    return Features.of(vectors, window_grid(layout.tile).scales, colour)
 
 
 def canvas_features(network: Network, canvas: Canvas) -> Features:
-    return features_of(embed(network, canvas), network.model, canvas.layout, canvas.colour())
+    return features_of(embed(network, canvas), canvas.layout, canvas.colour())

@@ -15,12 +15,12 @@ from edge_calibration.recogniser import Answers, Recogniser
 from edge_calibration.votes import Match
 from edge_galleries.atomic import write_whole
 from edge_galleries.bundle import Bundle
-from edge_galleries.manifest import Shape
+from edge_galleries.errors import InputError
 from edge_runtime.canvas import Canvas
+from edge_runtime.inputs.folders import NOT_PHOTOS
 from edge_runtime.inputs.names import as_text
 from edge_runtime.picture import draw_explanation
 from edge_runtime.results import Branch, Explanation, PatchMatch, Result, top_candidates
-from edge_runtime.windows import Box, window_box
 
 _MATCHES_A_SCALE = 2
 
@@ -31,10 +31,12 @@ class Explainer:
     ) -> None:
         self._bundle, self._recogniser, self._top_k = bundle, recogniser, top_k
         self._recognition = bundle.manifest.recognition
-        self._shapes = bundle.manifest.models[self._recognition.model].shapes
         self._pictures = Path(pictures) if pictures else None
-        if self._pictures:
+        if self._pictures and not self._pictures.is_dir():
+            if self._pictures.exists():
+                raise InputError(f"{self._pictures} is a file, and the pictures need a folder.")
             self._pictures.mkdir(parents=True, exist_ok=True)
+            (self._pictures / NOT_PHOTOS).touch()
 
     def explain(self, result: Result, canvas: Canvas, features: Features, answers: Answers) -> Result:
         settings, evidence = self._recognition.settings, answers.evidence
@@ -45,12 +47,12 @@ class Explainer:
             photo = self._recognition.photos[match.photo]
             other = Canvas.stored(self._bundle, photo)
             box, source_box = (
-                self._box(canvas, match.window, canvas.size),
-                self._box(other, match.photo_window, other.size),
+                canvas.window_box(match.window, canvas.size),
+                other.window_box(match.photo_window, other.size),
             )
             scale = SCALES[features.scales[match.window]][0]
             patches.append(PatchMatch(box, scale, photo.label, photo.name, source_box, round(match.similarity, 4)))
-            pairs.append((self._cut(canvas, match.window), self._cut(other, match.photo_window)))
+            pairs.append((_cut(canvas, match.window), _cut(other, match.photo_window)))
         explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[0]), patches)
         if self._pictures:
             path = self._pictures / _picture_name(result, canvas)
@@ -68,12 +70,10 @@ class Explainer:
         )
         return [match for each in by_scale for match in each[:_MATCHES_A_SCALE]]
 
-    def _box(self, canvas: Canvas, window: int, size: Shape) -> Box:
-        return window_box(window, canvas.layout, self._shapes[canvas.layout.shape], size)
 
-    def _cut(self, canvas: Canvas, window: int) -> np.ndarray:
-        x, y, width, height = self._box(canvas, window, canvas.pixels.shape[:2])
-        return canvas.pixels[y : y + height, x : x + width]
+def _cut(canvas: Canvas, window: int) -> np.ndarray:
+    x, y, width, height = canvas.window_box(window)
+    return canvas.pixels[y : y + height, x : x + width]
 
 
 def _picture_name(result: Result, canvas: Canvas) -> str:

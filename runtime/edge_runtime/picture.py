@@ -1,5 +1,6 @@
 """An explanation drawn as one picture: the frame, each branch's scores, and its patches above the gallery's."""
 
+import re
 from collections.abc import Sequence
 
 import cv2
@@ -57,6 +58,7 @@ def _paste(page: np.ndarray, pixels: np.ndarray, x: int, y: int) -> None:
 
 def _write(page: np.ndarray, text: str, x: int, y: int, width: int, size: float = 0.45) -> None:
     """Text that is wider than `width` is cut off."""
+    text = re.sub("[\u0530-\U0010ffff]", lambda letter: f"<{ord(letter[0]):X}>", text)  # The font ends at Cyrillic.
     strip = page[y - 22 : y + 8, x : x + width].copy()
     cv2.putText(strip, text[:200], (0, 22), cv2.FONT_HERSHEY_SIMPLEX, size, _INK, 1, cv2.LINE_AA)
     _paste(page, strip, x, y - 22)

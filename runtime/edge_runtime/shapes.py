@@ -9,6 +9,7 @@ from edge_galleries.manifest import Layout, Shape
 
 MOST_SHAPES = 3
 MOST_TILES = 64
+MOST_STRETCH = 1.4  # Just over the step from a square to 4:3, or from 4:3 to 16:9.
 _LONGEST_ASPECT = 3.0
 # Each shape costs export time and memory, so a further one must cut the mean stretch by this much, in log units.
 _WORTH_A_SHAPE = 0.04
@@ -36,14 +37,33 @@ def shape_with_area(aspect: float, side: float, stride: int) -> Shape:
 
 
 def layout_for(size: Shape, shapes: Sequence[Shape]) -> Layout:
-    """The nearest shape. It is repeated along a frame that it would stretch twofold, or by half if beyond 3:1."""
+    """The nearest shape. Where that would stretch the frame out of its look, it is repeated along the frame."""
     logs = np.log([width / height for height, width in shapes])
-    whole, tile = math.log(size[1] / size[0]), math.log(_tile_aspect(size))
-    if np.abs(logs - whole).min() < math.log(2 if whole == tile else 1.5):
-        return Layout(int(np.abs(logs - whole).argmin()))
-    number = int(np.abs(logs - tile).argmin())
-    tiles = min(max(2, round(math.exp(abs(whole - logs[number])))), MOST_TILES)
-    return Layout(number, columns=tiles) if whole > logs[number] else Layout(number, rows=tiles)
+    whole = math.log(size[1] / size[0])
+    fits = np.abs(logs - whole).min() <= math.log(MOST_STRETCH)
+    number = int(np.abs(logs - (whole if fits else math.log(_tile_aspect(size)))).argmin())
+    if fits:
+        return Layout(number, shapes[number])
+    # A little stretch is better than a tile that adds only a sliver.
+    tiles = min(math.ceil(math.exp(abs(whole - logs[number])) - 0.25), MOST_TILES)
+    return Layout(number, shapes[number], *((1, tiles) if whole > logs[number] else (tiles, 1)))
+
+
+def canvas_shape(size: Shape, layout: Layout) -> Shape:
+    """What a frame is resized to. Along a tiled side it keeps its proportions, and the tiles overlap."""
+    height, width = layout.tile
+    if layout.columns > 1:
+        return height, min(round(height * size[1] / size[0]), width * layout.columns)
+    if layout.rows > 1:
+        return min(round(width * size[0] / size[1]), height * layout.rows), width
+    return height, width
+
+
+def tile_corners(canvas: Shape, layout: Layout) -> list[tuple[int, int]]:
+    """The top and left of each tile, spread evenly over the canvas."""
+    tops = np.linspace(0, canvas[0] - layout.tile[0], layout.rows).round().astype(int).tolist()
+    lefts = np.linspace(0, canvas[1] - layout.tile[1], layout.columns).round().astype(int).tolist()
+    return [(top, left) for top in tops for left in lefts]
 
 
 def _tile_aspect(size: Shape) -> float:

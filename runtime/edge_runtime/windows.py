@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from edge_calibration.features import SCALES
-from edge_galleries.manifest import Layout, Shape
+from edge_galleries.manifest import Shape
 
 SHORT_SIDE = 256
 Box = tuple[int, int, int, int]  # x, y, width, height
@@ -31,13 +31,3 @@ def window_grid(shape: Shape) -> WindowGrid:
         ]
     )
     return WindowGrid(windows[:, :4] / (width, height, width, height), windows[:, 4])
-
-
-def window_box(window: int, layout: Layout, shape: Shape, size: Shape) -> Box:
-    """Where a window, counted through all tiles, lies in an image of `size`."""
-    boxes = window_grid(shape).boxes
-    tile, number = divmod(window, len(boxes))
-    row, column = divmod(tile, layout.columns)
-    corners = (boxes[number].reshape(2, 2) + np.array([column, row])) / (layout.columns, layout.rows) * size[::-1]
-    left, top, right, bottom = corners.round().astype(int).ravel().tolist()
-    return left, top, max(right - left, 1), max(bottom - top, 1)

@@ -8,7 +8,7 @@ from edge_calibration.scorecard import ClassScore, score
 def test_a_scorecard_by_hand():
     labels, one_hot, unused = np.array([0, 0, 0, 2]), np.eye(3), np.zeros((4, 3))
     branches = one_hot[np.transpose([[1, 1, 0, 2], [0, 0, 1, 2], [1, 1, 1, 1]])]
-    evidence = Evidence(branches, unused, unused, unused)
+    evidence = Evidence(branches, unused, unused, unused, unused)
     answers = Answers(evidence, one_hot[[0, 0, 1, 2]], unused, unused, np.full(4, 0.95), np.array([0.5, 1, 1.5, 0]))
     card = score(answers, labels, ["ash", "elm", "oak"], parts=2)
     assert (card.photos, card.top1, card.top5, card.unknown_rate) == (4, 0.75, 1, 0.25)

@@ -40,7 +40,7 @@ def test_fp32_scores_equal_those_of_torch(demo):
         canvas = Canvas.of(frame, model.shapes)
         with torch.no_grad():
             whole, windows, _ = trained(torch.from_numpy(canvas.tiles()[0]))
-        features = features_of(torch.cat([whole, windows[0]])[None].numpy(), model, canvas.layout, canvas.colour())
+        features = features_of(torch.cat([whole, windows[0]])[None].numpy(), canvas.layout, canvas.colour())
         assert scores(inspector.inspect(frame)) == pytest.approx(inspector.recognise([features]).scores[0], abs=1e-3)
 
 
@@ -68,7 +68,7 @@ def test_the_report_is_whole_and_labels_stay_text(export, tmp_path):
         ({"grass": 6}, "With one class"),
         ({"grass": 1}, "only one photo or part: 'grass'"),
         ({"brick": 1, "grass": 1}, "too few photos to validate the confidence"),
-        ({"brick": 2, "grass": 2}, "too few photos to validate the unknown threshold"),
+        ({"brick": 2, "grass": 2}, "too few distinct photos to validate the unknown threshold"),
         ({"brick": 8, "grass": 1, "gravel": 2}, "no photo that could be held out: 'gravel'"),
     ],
 )
@@ -212,3 +212,30 @@ def test_a_setting_that_leaves_the_weights_alone_is_another_model_to_the_cache(s
         return TorchSource(replace(small_embedder, backbone=timm.create_model("test_vit", **settings))).fingerprint
 
     assert fingerprint(num_heads=2) == fingerprint(num_heads=2) != fingerprint(num_heads=4)
+
+
+def shot(image, seed, noise):
+    return np.clip(image + noise * np.random.default_rng(seed).standard_normal((128, 128)), 0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("photos", [1, 8])
+def test_plain_greys_are_told_apart_on_a_day_with_other_noise(export, tmp_path, photos):
+    greys = {"white": 225, "grey": 130, "anthracite": 60}
+    for label, level in greys.items():
+        for number in range(photos):
+            save(tmp_path / "photos" / label / f"{number}.png", shot(level, level + number, noise=2))
+    export(tmp_path / "photos", tmp_path / "bundle")
+    inspector = Inspector(tmp_path / "bundle")
+    for label, level in greys.items():
+        results = [inspector.inspect(shot(level, 999, noise)) for noise in (1, 2.5)]
+        assert {(result.status, result.top_k[0].label) for result in results} == {("ok", label)}
+
+
+def test_repeated_shots_of_one_part_do_not_make_the_next_part_unknown(export, tmp_path):
+    for label in LABELS:
+        for number in range(6):
+            save(tmp_path / "photos" / label / f"{number}.png", shot(piece(label, 5), number, noise=2))
+    report = export(tmp_path / "photos", tmp_path / "bundle")
+    assert any("near-duplicates, which leaves one group" in note for note in report.notes)
+    inspector = Inspector(tmp_path / "bundle")
+    assert {inspector.inspect(piece(label, 9)).status for label in LABELS} == {"ok"}

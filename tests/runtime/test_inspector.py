@@ -115,3 +115,9 @@ def test_it_runs_where_no_cache_can_be_written(demo, inspector, tmp_path, monkey
     monkeypatch.setenv("SURFACE_EDGE_CACHE", str(tmp_path / "file"))
     frame = piece("brick", 14)
     assert Inspector(demo / "bundle", engine="onnxruntime", precision="fp32").inspect(frame).top_k[0].label == "brick"
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_a_wide_frame_of_a_square_gallery_is_known(inspector, label):
+    result = inspector.inspect(getattr(data, label)()[384:, :228])
+    assert (result.status, result.top_k[0].label) == ("ok", label)

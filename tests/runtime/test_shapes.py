@@ -11,8 +11,16 @@ from skimage import data
 from edge_galleries.manifest import Layout
 from edge_runtime.canvas import Canvas, decode_for, resize
 from edge_runtime.inputs.images import ImageFile
-from edge_runtime.shapes import MOST_TILES, choose_aspects, layout_for, shape_with_area
-from edge_runtime.windows import window_box, window_grid
+from edge_runtime.shapes import (
+    MOST_STRETCH,
+    MOST_TILES,
+    canvas_shape,
+    choose_aspects,
+    layout_for,
+    shape_with_area,
+    tile_corners,
+)
+from edge_runtime.windows import window_grid
 
 sizes = st.tuples(st.integers(16, 6000), st.integers(16, 6000))
 
@@ -27,8 +35,10 @@ def test_the_grid_has_the_papers_patch_counts(shape, counts):
 
 
 def test_a_window_is_placed_in_the_frames_own_pixels():
-    assert window_box(0, Layout(0), (196, 196), (512, 512)) == (0, 0, 448, 448)
-    assert window_box(38 + 37, Layout(0, columns=2), (196, 196), (256, 512)) == (416, 160, 96, 96)
+    square, wide = (Canvas.of(np.zeros(size, np.uint8), [(128, 128)]) for size in ((512, 512), (256, 384)))
+    assert square.window_box(0, square.size) == (0, 0, 448, 448)
+    assert wide.window_box(38, wide.size) == (128, 0, 224, 224)
+    assert wide.window_box(38 + 37, wide.size) == (288, 160, 96, 96)
 
 
 @pytest.mark.parametrize(
@@ -46,26 +56,31 @@ def test_shapes_follow_the_gallery(photos, aspects):
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(sizes, min_size=1, max_size=12), sizes)
-def test_no_frame_is_stretched_twofold(photos, frame):
+def test_tiles_cover_every_frame_with_little_stretch(photos, frame):
     shapes = [shape_with_area(aspect, 192, 14) for aspect in choose_aspects(photos)]
     layout = layout_for(frame, shapes)
-    height, width = shapes[layout.shape]
-    stretch = (frame[1] / frame[0]) / (width * layout.columns / (height * layout.rows))
+    height, width = canvas_shape(frame, layout)
+    stretch = (frame[1] / frame[0]) / (width / height)
     assert len(shapes) <= 3
-    assert abs(math.log(stretch)) <= math.log(2) + 1e-9 or layout.rows * layout.columns == MOST_TILES
+    assert abs(math.log(stretch)) <= math.log(MOST_STRETCH) + 1e-9 or layout.rows * layout.columns == MOST_TILES
+    covered = np.zeros((height, width), bool)
+    for top, left in tile_corners((height, width), layout):
+        assert covered[top : top + layout.tile[0], left : left + layout.tile[1]].shape == layout.tile
+        covered[top : top + layout.tile[0], left : left + layout.tile[1]] = True
+    assert covered.all()
 
 
 @pytest.mark.parametrize(
-    ("size", "shape", "layout"),
+    ("size", "shape", "tiles"),
     [
-        ((1000, 3001), (112, 336), Layout(0)),
-        ((1000, 3100), (196, 196), Layout(0, columns=3)),
-        ((8000, 1000), (168, 224), Layout(0, rows=11)),
-        ((512, 384), (168, 224), Layout(0)),
+        ((1000, 3001), (112, 336), (1, 1)),
+        ((1000, 3100), (196, 196), (1, 3)),
+        ((8000, 1000), (168, 224), (11, 1)),
+        ((512, 384), (168, 224), (2, 1)),
     ],
 )
-def test_long_frames_are_tiled_only_where_no_shape_fits(size, shape, layout):
-    assert layout_for(size, [shape]) == layout
+def test_long_frames_are_tiled_only_where_no_shape_fits(size, shape, tiles):
+    assert layout_for(size, [shape]) == Layout(0, shape, *tiles)
 
 
 def test_tiles_come_in_order_and_nothing_is_cropped():

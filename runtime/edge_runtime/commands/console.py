@@ -44,7 +44,7 @@ class _Formatter(logging.Formatter):
 
 
 @contextlib.contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(if_stopped: str = "") -> Iterator[None]:
     """Runs a command's body. A user's mistake ends it with one sentence and status 2."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
@@ -62,6 +62,9 @@ def plain_errors() -> Iterator[None]:
     except InputError as error:
         log.error("%s", error)
         raise typer.Exit(COULD_NOT_START) from None
+    except KeyboardInterrupt:
+        log.info("Stopped. %s", if_stopped)
+        raise typer.Exit(130) from None
     except ModuleNotFoundError as error:
         log.error('This needs %s. In the project\'s folder, run: pip install ".[export]"', error.name)
         raise typer.Exit(COULD_NOT_START) from None

@@ -28,6 +28,7 @@ from edge_runtime.results import Result
 
 app = new_app()
 
+_PICTURES = Path("explanations")
 _ROW = "{:<36} {:<13} {:<18} {:>10} {:>7}  {}"
 
 
@@ -42,7 +43,9 @@ def run(
     precision: PrecisionOption = "auto",
     bit_depth: BitDepthOption = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say why, in the JSON and as pictures.")] = False,
-    pictures: Annotated[Path, typer.Option(help="The folder for --explain's pictures.")] = Path("explanations"),
+    pictures: Annotated[
+        Path | None, typer.Option(help="Explain, into this folder.", show_default=str(_PICTURES))
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON lines even to a terminal.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Test every engine on the bundle, and stop.")] = False,
 ) -> None:
@@ -64,7 +67,7 @@ def run(
             engine=engine,
             precision=precision,
             bit_depth=bit_depth,
-            pictures=pictures if explain else None,
+            pictures=pictures or (_PICTURES if explain else None),
         )
         results = inspector.inspect_all(*paths) if paths else inspector.watch(stack.enter_context(Camera(camera or "")))
         if not _write(itertools.islice(results, frames), as_json or not sys.stdout.isatty()):

@@ -14,7 +14,7 @@ from edge_calibration.splits import Plan, plan_validation
 from edge_calibration.validation import Validation, validate
 from edge_galleries.arrays import pack
 from edge_galleries.bundle import Store
-from edge_galleries.manifest import Model, Recognition, StoredPhoto
+from edge_galleries.manifest import Recognition, StoredPhoto
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
@@ -57,15 +57,19 @@ def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarr
 
 
 def fit_gallery(
-    writer: Writer, model: Model, photos: Sequence[StoredPhoto], division: Division, unknown_rate: float
+    writer: Writer, photos: Sequence[StoredPhoto], division: Division, unknown_rate: float
 ) -> tuple[Recognition, Validation]:
     """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
     log.info("Choosing the settings by cross-validation.")
-    features = [stored_features(writer, model, photo) for photo in photos]
-    gallery = Gallery(features, division.labels, division.parts.groups)
+    features = [stored_features(writer, photo) for photo in photos]
+    alike, jitter = np.isin(np.arange(len(division.names)), division.parts.alike), np.zeros(len(division.names))
+    np.maximum.at(jitter, division.labels, [photo.jitter for photo in photos])
+    gallery = Gallery(features, division.labels, division.parts.groups, alike, jitter)
     with one_blas_thread():
         validation = validate(gallery, division.plan, unknown_rate)
-        arrays = pack({**fit_arrays(gallery, validation.settings), "groups": gallery.groups})
+        arrays = pack(
+            {**fit_arrays(gallery, validation.settings), "groups": gallery.groups, "alike": alike, "jitter": jitter}
+        )
     recognition = Recognition(
         EMBEDDER, division.names, tuple(photos), validation.settings, writer.put("arrays", "npz", arrays)
     )

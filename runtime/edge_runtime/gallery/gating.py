@@ -71,7 +71,7 @@ class DeviceGate:
     def _drift(self, network: Network) -> float:
         sample = [self._photos[row] for row in _spread(len(self._photos))]
         return drift(
-            [stored_features(self._bundle, network.model, photo) for photo in sample],
+            [stored_features(self._bundle, photo) for photo in sample],
             [fresh_features(network, photo) for photo in sample],
         )
 

@@ -1,6 +1,7 @@
 """A bundle's gallery in memory."""
 
 import logging
+from operator import itemgetter
 
 from edge_calibration.features import Gallery
 from edge_calibration.recogniser import Recogniser, build_search
@@ -17,11 +18,10 @@ log = logging.getLogger(__name__)
 
 def load_gallery(bundle: Bundle) -> Gallery:
     recognition = bundle.manifest.recognition
-    model = bundle.manifest.models[recognition.model]
     return Gallery(
-        [stored_features(bundle, model, photo) for photo in recognition.photos],
+        [stored_features(bundle, photo) for photo in recognition.photos],
         class_numbers(recognition.photos, recognition.labels),
-        unpack(bundle.read(recognition.arrays))["groups"],
+        *itemgetter("groups", "alike", "jitter")(unpack(bundle.read(recognition.arrays))),
     )
 
 

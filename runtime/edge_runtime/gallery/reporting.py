@@ -74,7 +74,7 @@ def _notes(bundle: Bundle, division: Division, validation: Validation) -> Iterat
     if len(division.plan.queries) < LEAST_QUERIES:
         yield "There are too few photos to validate the confidence, so it is not calibrated."
     if validation.settings.unknown_rate and not validation.threshold_measured:
-        yield "There are too few photos to validate the unknown threshold, so it is a default."
+        yield "There are too few distinct photos to validate the unknown threshold, so it is a default."
     learned = np.array([photo.learned for photo in bundle.manifest.recognition.photos])
     if learned[division.plan.queries].any():
         yield (

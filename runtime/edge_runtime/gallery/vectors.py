@@ -9,7 +9,7 @@ from edge_calibration.features import Features
 from edge_galleries.arrays import pack, unpack
 from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
-from edge_galleries.manifest import Model, StoredPhoto
+from edge_galleries.manifest import StoredPhoto
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER, embed, features_of
@@ -25,13 +25,13 @@ def add_vectors(writer: Writer, network: Network, photos: Sequence[StoredPhoto])
     ]
 
 
-def stored_features(store: Store, model: Model, photo: StoredPhoto) -> Features:
-    return features_of(unpack(store.read(photo.vectors[EMBEDDER]))["vectors"], model, photo.layout, photo.colour)
+def stored_features(store: Store, photo: StoredPhoto) -> Features:
+    return features_of(unpack(store.read(photo.vectors[EMBEDDER]))["vectors"], photo.layout, photo.colour)
 
 
 def fresh_features(network: Network, photo: StoredPhoto) -> Features:
     """Those that `network` gives for the photo's stored copy."""
-    return features_of(_vectors(network, photo), network.model, photo.layout, photo.colour)
+    return features_of(_vectors(network, photo), photo.layout, photo.colour)
 
 
 def _vectors(network: Network, photo: StoredPhoto) -> np.ndarray:

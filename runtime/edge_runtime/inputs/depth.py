@@ -79,6 +79,10 @@ def _settle(peak: int, others: Iterator[tuple[Path, int]], at_least: int | None)
         peak = max(peak, other[1])
     bits = _depth_for(peak, at_least)
     logger.info("16-bit images are read as %d-bit (highest value seen: %d). --bit-depth overrides this.", bits, peak)
+    if at_least is not None and bits > at_least:
+        logger.warning(
+            "The gallery's photos were %d-bit. If these are from the same camera, some are damaged.", at_least
+        )
     if at_least is None and 0 < peak < 256:
         logger.warning("No 16-bit image has a value above 255. If they hold 8-bit values, pass --bit-depth 8.")
     return bits

@@ -9,6 +9,7 @@ from edge_runtime.inputs.formats import FOREIGN_SUFFIXES, SUFFIXES
 from edge_runtime.inputs.names import as_text, natural_key
 
 PHOTO_SUFFIXES = SUFFIXES | FOREIGN_SUFFIXES
+NOT_PHOTOS = ".not-photos"  # Marks a folder of our own pictures, which may lie among the photos.
 _SYSTEM_FOLDERS = {
     *("__macosx", "@eadir", "@recycle", "#recycle", "#snapshot"),
     *("$recycle.bin", "system volume information", "lost+found"),
@@ -33,13 +34,21 @@ def _walk(folder: Path, inside: tuple[Path, ...]) -> Iterator[Path]:
     if any(outer.is_relative_to(real) for outer in inside):  # A link back to where we are, or to above it.
         return
     for path in sorted(folder.iterdir(), key=lambda path: natural_key(path.name)):
-        if path.name.startswith(".") or path.name.lower() in _SYSTEM_FOLDERS:
-            continue
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for one locked file, which must not stop a run.)
-            if not _is_bundle(path):
+            if _may_hold_photos(path):
                 yield from _walk(path, (*inside, real))
-        elif path.suffix.lower() in PHOTO_SUFFIXES:
+        elif path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith("."):
             yield path
+
+
+def photo_folders(folder: Path) -> list[Path]:
+    """The sub-folders in which `find_photos` looks."""
+    return [path for path in folder.glob("*") if os.path.isdir(path) and _may_hold_photos(path)]  # noqa: PTH112
+
+
+def _may_hold_photos(folder: Path) -> bool:
+    hidden = folder.name.startswith(".") or folder.name.lower() in _SYSTEM_FOLDERS
+    return not (hidden or _is_bundle(folder) or os.path.lexists(folder / NOT_PHOTOS))
 
 
 def _is_bundle(folder: Path) -> bool:

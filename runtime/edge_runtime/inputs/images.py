@@ -136,6 +136,8 @@ def _parse(data: bytes, name: str) -> formats.Encoded:
     kind = "GIF" if data.startswith(b"GIF8") else kind
     if kind or suffix in formats.FOREIGN_SUFFIXES:
         raise InputError(f"{name} is in {kind or suffix[1:].upper()} format; convert it to {_FORMATS}.")
+    if suffix in (".avi", ".mkv", ".mov", ".mp4", ".webm"):
+        raise InputError(f"{name} is a video; give it to edge-run as --camera.")
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is not an image but a Git LFS pointer; run git lfs pull.")
     raise InputError(f"{name} is not an image in {_FORMATS} format.")

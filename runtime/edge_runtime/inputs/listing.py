@@ -1,6 +1,5 @@
 """From what a user names on the command line to lists of photos. No image is opened here."""
 
-import logging
 import os
 import posixpath
 import re
@@ -13,21 +12,10 @@ from typing import Literal
 
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.folders import PHOTO_SUFFIXES, find_photos
+from edge_runtime.inputs.layouts import Split, read_layout, split_named
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inputs.tables import TABLE_SUFFIXES, read_table
 
-logger = logging.getLogger(__name__)
-
-Split = Literal["train", "val", "test"]
-_SPLITS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
 # Either system's, because a table is often written on Windows and read on Linux.
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
@@ -78,39 +66,9 @@ def _kind(path: Path) -> Literal["folder", "table", "image"]:
 
 def _folder_photos(folder: Path) -> list[Photo]:
     found = {path: [as_text(part) for part in path.relative_to(folder).parts] for path in find_photos(folder)}
-    if all(len(parts) == 1 for parts in found.values()):
-        label = as_text(Path(os.path.abspath(folder)).name) or "photos"  # noqa: PTH100 (A link keeps its own name.)
-        return [Photo(path, parts[0], label) for path, parts in found.items()]
-
-    tops = {parts[0].lower() for parts in found.values() if len(parts) > 1}
-    nested = {parts[0].lower() for parts in found.values() if len(parts) > 2}
-    only_splits = tops <= _SPLITS.keys()
-    if only_splits and len(tops) > 1 and not nested:
-        raise InputError(f"{as_text(folder)} is split into {', '.join(sorted(tops))}, with no class folders inside.")
-    # A class may be called "test", so beside other folders it takes a train folder with classes to make a split.
-    is_split = bool(nested) if only_splits else any(_SPLITS.get(top) == "train" for top in nested)
-
-    photos, classless = [], []
-    for path, parts in found.items():
-        name, split = "/".join(parts), _SPLITS.get(parts[0].lower()) if is_split else None
-        inside = parts[1:] if is_split else parts
-        if len(inside) < 2 or (is_split and split is None):
-            classless.append(name)
-        else:
-            photos.append(Photo(path, name, inside[0], split=split))
-    if classless:
-        logger.warning(
-            "%s: left out %d image(s) that are in no class folder%s: %s",
-            as_text(folder),
-            len(classless),
-            " of a split" if is_split else "",
-            ", ".join(classless[:5]) + (", ..." if len(classless) > 5 else ""),
-        )
-    if len(tops) == 1 and nested and not is_split:  # As unpacking an archive leaves it.
-        logger.warning(
-            "%s has one class, %s. If the folders inside that are the classes, name it instead.",
-            *(as_text(folder), photos[0].label),
-        )
+    places = read_layout(folder, list(found.values()))
+    placed = ((path, "/".join(parts), place) for (path, parts), place in zip(found.items(), places, strict=True))
+    photos = [Photo(path, name, place[0], split=place[1]) for path, name, place in placed if place]
     _check_labels(folder, photos, [photo.name for photo in photos])
     return photos
 
@@ -121,11 +79,11 @@ def _table_photos(table: Path) -> list[Photo]:
     for row, name in zip(rows, _portable_names([row.cells["path"] for row in rows]), strict=True):
         notes = {as_text(column): cell for column, cell in row.cells.items()}
         path, label, group, split = (notes.pop(column, "") for column in ("path", "label", "group", "split"))
-        if split and split.lower() not in _SPLITS:
+        if split and not split_named(split):
             raise InputError(f"{as_text(table)}, row {row.number}, has the split {split!r}; use train, val or test.")
         # A no-break space or a wrapped cell must not make a second class or part.
         label, group = (" ".join(as_text(cell).split()) for cell in (label, group))
-        photos.append(Photo(_locate(table, path), name, label, group or None, _SPLITS.get(split.lower()), notes))
+        photos.append(Photo(_locate(table, path), name, label, group or None, split_named(split), notes))
     _check_labels(table, photos, [f"row {row.number}" for row in rows])
     return photos
 
