@@ -65,8 +65,9 @@ class Validation:
 
 
 def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
-    lightness = needs_lightness(gallery[plan.held_out.reference])
-    settings = Settings(colour=ColourSetting(lightness=lightness), unknown_rate=unknown_rate)
+    # Where only lightness parts two classes, it must outweigh a network that is sure of what it sees in the noise.
+    colour = ColourSetting(2.0, True) if needs_lightness(gallery[plan.held_out.reference]) else ColourSetting()
+    settings = Settings(colour=colour, unknown_rate=unknown_rate)
     if unknown_rate == 0:
         settings = replace(settings, unknown_threshold=unknown_threshold(np.zeros(0), 0))
     choosing, default_threshold = None, settings.unknown_threshold
