@@ -10,7 +10,7 @@ demo: .venv/.demo
 	$(BIN)/edge-run --bundle demo/bundle demo/new-photos
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,8 +1,25 @@
+import os
 import runpy
 
 import pytest
 
 from support import ROOT, command
+
+
+def pytest_configure(config):
+    """Gives each parallel worker its own cores, because engines' threads spin while they wait for one another."""
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        number, count = int(config.workerinput["workerid"].removeprefix("gw")), config.workerinput["workercount"]
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[number::count] or cores)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps tests that share a slow fixture on one worker."""
+    for item in items:
+        uses_demo = "demo" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("demo" if uses_demo else f"{item.path.parent.name}-{item.path.stem}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

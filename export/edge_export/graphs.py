@@ -77,8 +77,10 @@ class TorchSource(Source):
         whole = nn.Sequential(self._embedder.backbone, self._embedder.head)
         # A module's repr leaves out such settings as its pooling and its number of heads.
         plain = [
-            {name: value for name, value in vars(module).items() if isinstance(value, int | float | str | tuple)}
+            (name, value)
             for module in whole.modules()
+            for name, value in vars(module).items()
+            if isinstance(value, int | float | str | tuple) and name != "training"
         ]
         settings = whole, plain, self._embedder.architecture, self.mean, self.std, self.crop_side
         digest = hashlib.sha256(re.sub(" at 0x[0-9a-f]+", "", repr(settings)).encode())

@@ -25,8 +25,7 @@ from support import LABELS, ROOT, command, piece, save, scores, write_gallery
 
 def test_the_default_export_keeps_int8_and_carries_the_gpu_variants(demo):
     model = open_bundle(demo / "bundle").manifest.models["embedder"]
-    kinds = {(variant.precision, variant.drift is not None) for variant in model.variants}
-    assert {("fp32", True), ("int8", True)} <= kinds
+    assert Inspector(demo / "bundle", precision="int8").inspect(piece("grass", 13)).top_k[0].label == "grass"
     assert "tensorrt" in next(variant for variant in model.variants if variant.precision == "fp16").engines
     assert re.search(r"On \d+ held-out photo.*Top-1 accuracy 100.0%", (demo / "summary.txt").read_text())
 

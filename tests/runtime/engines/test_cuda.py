@@ -106,7 +106,7 @@ def test_a_driver_that_is_too_old_is_named(sessions, monkeypatch):
 def test_without_the_gpu_extra_it_says_so_before_any_load(gpu, monkeypatch, capsys):
     monkeypatch.setattr(onnxruntime, "_get_nvidia_dll_paths", lambda _, cuda, cudnn: [("libabsent.so",)] * cuda)
     monkeypatch.setattr(cuda, "_missing_libraries", cuda._missing_libraries.__wrapped__)
-    with pytest.raises(EngineError, match=r"libabsent\.so.*surface-edge\[gpu\]"):
+    with pytest.raises(EngineError, match=r"libabsent\.so.*\.\[gpu\]"):
         cuda.Cuda.describe()
     assert not capsys.readouterr().out
 

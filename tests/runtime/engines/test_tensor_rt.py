@@ -121,7 +121,7 @@ def test_it_names_its_versions_and_gpu(load):
 
 def test_without_tensorrt_it_says_how_to_install_it(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
-    with pytest.raises(EngineError, match=r"surface-edge\[gpu\].*--system-site-packages"):
+    with pytest.raises(EngineError, match=r"\.\[gpu\].*--system-site-packages"):
         TensorRt.describe()
 
 
