@@ -2,13 +2,15 @@
 
 Usage: python benchmarks/paper_method.py BUNDLE PHOTOS
 
-The paper's method is 53 windows and the whole image, each resized to 224 pixels, as one batch through ConvNeXt-T in
-torch. Its search and fusion are left out, in its favour. Ours is the whole of `Inspector.inspect`.
+The paper's method is 53 windows and the whole image, each resized to 224 pixels, through ConvNeXt-T in torch. In
+its favour, it gets its fastest batch size, and its search and fusion are left out.
+Ours is the whole of `Inspector.inspect`.
 """
 
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -39,18 +41,21 @@ def main(bundle, photos):
     normalise = Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
     @torch.inference_mode()
-    def paper(frame):
+    def paper(frame, batch):
         small = resize(frame if frame.ndim == 3 else cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR), (256, 341))
-        return network(cut_crops(normalise(torch.from_numpy(small)[None]), (224, 224)))
+        return [
+            network(crops) for crops in cut_crops(normalise(torch.from_numpy(small)[None]), (224, 224)).split(batch)
+        ]
 
-    crops = len(paper(frames[0]))
+    crops = len(paper(frames[0], 1))
+    batch = min((1, 6, crops), key=lambda size: milliseconds(partial(paper, batch=size), frames[0]))
     theirs, ours = [], []
     for turn in range(ROUNDS):  # In turns, so that a busy spell slows both.
-        theirs.append(milliseconds(paper, frames[turn % len(frames)]))
+        theirs.append(milliseconds(partial(paper, batch=batch), frames[turn % len(frames)]))
         time.sleep(0.5)  # torch's threads spin for a while.
         ours += [milliseconds(inspector.inspect, frame) for frame in frames[turn::ROUNDS]]
     print(processor_name())
-    print(f"The paper's method, {crops} crops in torch: mean {statistics.mean(theirs):.0f} ms")
+    print(f"The paper's method, {crops} crops in torch, {batch} at a time: mean {statistics.mean(theirs):.0f} ms")
     print(f"surface-edge, {inspector.network}: mean {statistics.mean(ours):.1f} ms")
     print(f"{statistics.mean(theirs) / statistics.mean(ours):.0f} times faster")
 
