@@ -79,7 +79,7 @@ def with_least_radii(distances: np.ndarray, radii: np.ndarray, threshold: float)
 def needs_lightness(gallery: Gallery) -> bool:
     """Whether two classes are one surface to the network and in tint, yet far apart in lightness.
 
-    Validation cannot show this: sensor noise tells two greys apart in one session, and confuses them in the next.
+    Validation cannot show this: sensor noise tells two greys apart on one day, and confuses them on the next.
     """
     spacings = class_spacings(gallery)
     radii, gap = 2 * least_radii(gallery, spacings), 1.0  # With one part a class, spreads are wide guesses.

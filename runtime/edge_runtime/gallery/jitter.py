@@ -1,6 +1,6 @@
 """How far a camera's own small changes move a photo's vector.
 
-On a plain surface the network sees little but sensor noise, so a gallery from one session lies far closer together
+On a plain surface the network sees little but sensor noise, so a gallery from one day lies far closer together
 than tomorrow's frames will. No frame this near to a class is called unknown.
 """
 
