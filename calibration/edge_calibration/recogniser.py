@@ -53,7 +53,9 @@ def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> An
         distances = with_colour_distance(distances, evidence.colour_distances)
     cues = confidence_cues(scores, distances, class_sizes)
     novelty = distances.min(axis=1) / settings.unknown_threshold
-    return Answers(evidence, scores, distances, cues, confidence(cues, settings.confidence), novelty)
+    # The map is fitted on known surfaces. Past the threshold, it grows ever likelier that no label is right.
+    chance = confidence(cues, settings.confidence) / np.maximum(novelty, 1) ** 2
+    return Answers(evidence, scores, distances, cues, chance, novelty)
 
 
 def global_scores(bank: PrototypeBank, projected: np.ndarray, setting: PrototypeSetting) -> np.ndarray:

@@ -25,6 +25,7 @@ def test_a_strange_surface_is_unknown_and_still_ranked(inspector, frame):
     result = inspector.inspect(frame)
     assert (result.status, len(result.top_k)) == ("unknown", 3)
     assert result.novelty > 1
+    assert result.confidence < 0.5
 
 
 def turned_with_exif(path, grey):
