@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from edge_calibration.validation import Validation
 from edge_export.models import FP32_TOLERANCE, cached_files
 from edge_export.variants.recipes import RECIPES, Recipe
 from edge_galleries.arrays import Arrays
-from edge_galleries.errors import InputError
+from edge_galleries.errors import InputError, one_line
 from edge_galleries.manifest import Graph, Model, Precision, StoredPhoto, Variant
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas
@@ -80,7 +81,7 @@ class Precisions:
 
     def _build(self, recipe: Recipe) -> Variant | str:
         """The variant, or why it cannot be made."""
-        sources, samples = self.fp32.variant.graphs, self._calibration_photos()
+        sources, samples = self.fp32.variant.graphs, self._calibration_photos
 
         def build() -> list[bytes]:
             inputs = [self._inputs(shape, each) for shape, each in enumerate(samples)]
@@ -92,7 +93,7 @@ class Precisions:
         except (OSError, InputError):
             raise
         except Exception as error:  # A quantiser that cannot handle this architecture must not cost the export.
-            return " ".join(str(error).replace(str(self.writer.root), "bundle").split())[:200].rstrip(".")
+            return one_line(str(error).replace(str(self.writer.root), "bundle"), 200).rstrip(".")
         if not files:
             return "it would gain nothing on this architecture"
         graphs = tuple(
@@ -143,6 +144,7 @@ class Precisions:
             milliseconds=milliseconds,
         )
 
+    @cached_property
     def _calibration_photos(self) -> list[list[StoredPhoto]]:
         """For each shape. Held-out photos are not among them."""
         model, pool = self.fp32.model, self.division.plan.held_out.reference

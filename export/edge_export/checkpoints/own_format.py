@@ -14,7 +14,7 @@ from edge_export.checkpoints.files import read_file, unpickle
 from edge_export.checkpoints.heads import build_head, describe, layers_of
 from edge_export.embedder import Architecture, TorchEmbedder
 from edge_galleries.atomic import write_whole
-from edge_galleries.errors import InputError
+from edge_galleries.errors import InputError, one_line
 
 FORMAT = "surface-edge"
 VERSION = 1
@@ -96,7 +96,7 @@ def own_embedder(path: Path, content: dict[str, Any]) -> TorchEmbedder:
     try:
         return _restored(_checked(path, content, "embedder")["model"])
     except (LookupError, TypeError, RuntimeError) as error:
-        reason = " ".join(str(error).split())[:200]
+        reason = one_line(error, 200)
         raise InputError(f"{path} is damaged, or needs another version of timm ({reason}).") from error
 
 

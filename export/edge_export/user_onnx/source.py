@@ -24,7 +24,7 @@ from edge_export.modules import Normalise, cut_crops
 from edge_export.user_onnx.rewrites import fixed, joined, rebatched, scanned, standardised
 from edge_export.user_onnx.signature import ImageInput, choose_output, image_input
 from edge_galleries.arrays import Arrays, unit
-from edge_galleries.errors import InputError
+from edge_galleries.errors import InputError, one_line
 from edge_galleries.manifest import Patches, Shape
 from edge_runtime.machine import usable_cores
 from edge_runtime.windows import window_grid
@@ -107,7 +107,7 @@ def _refusing(sentence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The errors of protobuf, onnx and ONNX Runtime share no narrower type.
-        raise InputError(f"{sentence} ({' '.join(str(error).split())[:300].rstrip('.')}).") from error
+        raise InputError(f"{sentence} ({one_line(error, 300).rstrip('.')}).") from error
 
 
 def _read(path: Path) -> ModelProto:

@@ -5,7 +5,7 @@ import time
 
 from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Store
-from edge_galleries.errors import InputError
+from edge_galleries.errors import InputError, one_line
 from edge_galleries.manifest import Model, Variant
 from edge_runtime.engines.contract import Engine, EngineError, WrongAnswersError
 from edge_runtime.engines.probes import Probes
@@ -43,7 +43,7 @@ class Network:
             except InputError:
                 raise
             except Exception as cause:  # Each library has error types of its own.
-                raise EngineError(f"{self} cannot run this model: {' '.join(str(cause).split())[:300]}") from cause
+                raise EngineError(f"{self} cannot run this model: {one_line(cause, 300)}") from cause
             if error > self.variant.tolerance:
                 gap = f"by {error:.2g}, where {self.variant.tolerance:.2g} is allowed" if error < 2 else "entirely"
                 raise WrongAnswersError(f"{self} failed its self-test: it differs from the trained model {gap}.")

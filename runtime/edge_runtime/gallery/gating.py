@@ -18,6 +18,7 @@ from edge_runtime.gallery.loading import load_gallery
 from edge_runtime.gallery.vectors import fresh_features, stored_features
 from edge_runtime.machine import one_blas_thread
 from edge_runtime.progress import track
+from edge_runtime.sampling import spread
 
 GATES = "gates"  # The kind of cache entry.
 _SPOT_CHECKS = 16
@@ -27,7 +28,7 @@ _DRIFT_FACTOR, _DRIFT_MARGIN = 1.5, 0.001
 
 def gate_network(network: Network, photos: Sequence[StoredPhoto], validation: Validation) -> Verdict:
     """Gates it as it will run: its queries against the stored FP32 vectors."""
-    rows = validation.choosing.rows.tolist() if validation.choosing else _spread(len(photos))
+    rows = validation.choosing.rows.tolist() if validation.choosing else spread(range(len(photos)), _SPOT_CHECKS)
     given = {row: fresh_features(network, photos[row]) for row in track(rows, len(rows), f"Checking {network}")}
     return judge_variant(validation, given)
 
@@ -69,7 +70,7 @@ class DeviceGate:
             raise WrongAnswersError(f"{network} failed the accuracy gate on this device: {failure}.")
 
     def _drift(self, network: Network) -> float:
-        sample = [self._photos[row] for row in _spread(len(self._photos))]
+        sample = spread(self._photos, _SPOT_CHECKS)
         return drift(
             [stored_features(self._bundle, photo) for photo in sample],
             [fresh_features(network, photo) for photo in sample],
@@ -80,7 +81,3 @@ class DeviceGate:
         gallery, settings = load_gallery(self._bundle), self._bundle.manifest.recognition.settings
         folds = plan_for(self._photos, gallery.labels, gallery.groups).folds
         return Validation(gallery, settings, Trial(gallery, folds, settings) if folds else None, None)
-
-
-def _spread(count: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, _SPOT_CHECKS)).round().astype(int).tolist()

@@ -11,6 +11,7 @@ import numpy as np
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.images import is_16_bit, read_image
 from edge_runtime.inputs.names import as_text
+from edge_runtime.sampling import spread
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +56,8 @@ class BitDepth:
     def _sample(self, frame_bytes: int) -> Iterator[Path]:
         # A generator, so that no file is opened where the first frame settles it.
         candidates = [path for path in self._peers if path.suffix.lower() in (".png", ".tif", ".tiff")]
-        wide = [path for path in _spread(candidates, _SAMPLE_HEADERS) if is_16_bit(path)]
-        yield from _spread(wide, min(max(_SAMPLE_BYTES // frame_bytes, 3), _SAMPLE_FILES))
+        wide = [path for path in spread(candidates, _SAMPLE_HEADERS) if is_16_bit(path)]
+        yield from spread(wide, min(max(_SAMPLE_BYTES // frame_bytes, 3), _SAMPLE_FILES))
 
 
 def gallery_depth(paths: Sequence[Path], stated: int | None) -> int | None:
@@ -99,10 +100,6 @@ def _peaks(paths: Iterable[Path]) -> Iterator[tuple[Path, int]]:
             yield path, int(read_image(path).max())
         except InputError:  # It is reported when its own turn comes.
             continue
-
-
-def _spread(paths: Sequence[Path], count: int) -> list[Path]:
-    return [paths[index] for index in np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)]
 
 
 def _check_stated(stated: int | None) -> None:
