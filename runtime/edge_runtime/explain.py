@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -25,6 +25,13 @@ from edge_runtime.results import Branch, Explanation, PatchMatch, Result, top_ca
 _MATCHES_A_SCALE = 2
 
 
+@dataclass(frozen=True)
+class NearPatch:
+    match: PatchMatch
+    window: np.ndarray  # BGR, from the frame at working resolution.
+    patch: np.ndarray  # From the gallery's copy.
+
+
 class Explainer:
     def __init__(
         self, bundle: Bundle, recogniser: Recogniser, top_k: int, pictures: str | os.PathLike[str] | None
@@ -42,23 +49,27 @@ class Explainer:
         settings, evidence = self._recognition.settings, answers.evidence
         weights = branch_weights(evidence.branches, settings.fusion)[0]
         branches = dict(zip(BRANCHES, map(self._branch, weights, evidence.branches[0]), strict=True))
-        patches, pairs = [], []
-        for match in self._best_matches(features):
-            photo = self._recognition.photos[match.photo]
-            other = Canvas.stored(self._bundle, photo)
-            box, source_box = (
-                canvas.window_box(match.window, canvas.size),
-                other.window_box(match.photo_window, other.size),
-            )
-            scale = SCALES[features.scales[match.window]][0]
-            patches.append(PatchMatch(box, scale, photo.label, photo.name, source_box, round(match.similarity, 4)))
-            pairs.append((_cut(canvas, match.window), _cut(other, match.photo_window)))
+        nearest = self.nearest(canvas, features)
+        patches, pairs = [each.match for each in nearest], [(each.window, each.patch) for each in nearest]
         explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[0]), patches)
         if self._pictures:
             path = self._pictures / _picture_name(result, canvas)
             write_whole(path, cv2.imencode(".png", draw_explanation(result, explanation, canvas, pairs))[1].tobytes())
             explanation = replace(explanation, picture=as_text(path))
         return replace(result, explain=explanation)
+
+    def nearest(self, canvas: Canvas, features: Features) -> list[NearPatch]:
+        """The best matches at each scale."""
+        found = []
+        for match in self._best_matches(features):
+            photo = self._recognition.photos[match.photo]
+            other = Canvas.stored(self._bundle, photo)
+            box = canvas.window_box(match.window, canvas.size)
+            source_box = other.window_box(match.photo_window, other.size)
+            scale = SCALES[features.scales[match.window]][0]
+            described = PatchMatch(box, scale, photo.label, photo.name, source_box, round(match.similarity, 4))
+            found.append(NearPatch(described, _cut(canvas, match.window), _cut(other, match.photo_window)))
+        return found
 
     def _branch(self, weight: float, scores: np.ndarray) -> Branch:
         return Branch(round(float(weight), 6), top_candidates(scores, self._recognition.labels, self._top_k))

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import AUTO, announce, choose
 from edge_runtime.engines.contract import EngineError
-from edge_runtime.explain import Explainer
+from edge_runtime.explain import Explainer, NearPatch
 from edge_runtime.gallery.gating import DeviceGate
 from edge_runtime.gallery.loading import load_recogniser
 from edge_runtime.inputs.camera import Camera, CameraLostError
@@ -32,6 +32,8 @@ from edge_runtime.prefetch import prefetch
 from edge_runtime.results import Result, top_candidates
 
 PathLike = str | os.PathLike[str]
+Image = PathLike | bytes | np.ndarray
+Nearest = Callable[[], list[NearPatch]]
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Job:
     canvas: Canvas | None = None
     reason: str | None = None
     bit_depth: int | None = None
+    nearest: Nearest = list
     stage_ms: dict[str, float] = field(default_factory=dict)
     clock: float = field(default_factory=time.perf_counter)
 
@@ -74,6 +77,8 @@ class Inspector:
         self.bundle, self.top_k = open_bundle(bundle), top_k
         manifest = self.bundle.manifest
         self.labels = manifest.recognition.labels
+        self.grades: tuple[str, ...] = ()
+        self.gives_ra = False
         self.new_depth = partial(BitDepth, bit_depth, at_least=manifest.view.bit_depth)
         self._depth = self.new_depth()
         model = manifest.models[manifest.recognition.model]
@@ -81,11 +86,17 @@ class Inspector:
         announce(self.network, engine)
         self.recogniser = load_recogniser(self.bundle)
         self._searching = threading.Lock()
-        self._explainer = Explainer(self.bundle, self.recogniser, top_k, pictures) if explain or pictures else None
+        self._explainer = Explainer(self.bundle, self.recogniser, top_k, pictures)
+        self._explains = bool(explain or pictures)
 
-    def inspect(self, frame: PathLike | np.ndarray, source: str | None = None) -> Result:
-        """A file, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits."""
+    def inspect(self, frame: Image, source: str | None = None) -> Result:
+        """A file, its bytes, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits."""
         return self._finish(self.prepare(frame, source))
+
+    def examine(self, frame: np.ndarray, source: str, depth: BitDepth | None = None) -> tuple[Result, Nearest]:
+        """As `inspect`, with a function that finds the nearest gallery patches, should anybody want to see them."""
+        job = self.prepare(frame, source, depth)
+        return self._finish(job), job.nearest
 
     def inspect_all(self, *paths: PathLike) -> Iterator[Result]:
         """Images, folders and tables, in order. It reads ahead, so it is faster than calling `inspect` on each."""
@@ -103,13 +114,14 @@ class Inspector:
         except CameraLostError as error:
             yield self._finish(Job(camera.name, number, reason=str(error)))
 
-    def prepare(self, frame: PathLike | np.ndarray, source: str | None = None, depth: BitDepth | None = None) -> Job:
+    def prepare(self, frame: Image, source: str | None = None, depth: BitDepth | None = None) -> Job:
         """Reads a frame and brings it to working resolution."""
         path = Path(frame) if isinstance(frame, str | os.PathLike) else None
         job, depth = Job(source or (as_text(path) if path else "frame")), depth or self._depth
         shapes = self.network.model.shapes
         try:
-            file = ImageFile(read_file(path), str(path)) if path else None
+            data = read_file(path) if path else frame
+            file = ImageFile(data, str(path or job.source)) if isinstance(data, bytes) else None
             pixels = decode_for(file, shapes) if file else check_frame(cast(np.ndarray, frame))
             job.finished("read")
             job.canvas = Canvas.of(depth.to_8_bits(pixels), shapes, file.size if file else None)
@@ -136,6 +148,7 @@ class Inspector:
         answers = self.recognise([features])
         top_k = top_candidates(answers.scores[0], self.labels, self.top_k)
         job.finished("recognise")
+        job.nearest = partial(self._explainer.nearest, job.canvas, features)
         answer = result(
             status="unknown" if answers.unknown[0] else "ok",
             top_k=top_k,
@@ -144,4 +157,4 @@ class Inspector:
             bit_depth=job.bit_depth,
             latency_ms=round(sum(job.stage_ms.values()), 2),
         )
-        return self._explainer.explain(answer, job.canvas, features, answers) if self._explainer else answer
+        return self._explainer.explain(answer, job.canvas, features, answers) if self._explains else answer

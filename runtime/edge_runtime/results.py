@@ -8,6 +8,8 @@ import numpy as np
 
 from edge_runtime.windows import Box
 
+Status = Literal["ok", "unknown", "not_inspected"]
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -43,25 +45,72 @@ class Explanation:
     picture: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    source: str
-    frame: int | None = None
-    status: Literal["ok", "unknown", "not_inspected"]
+@dataclass(frozen=True)
+class RoughestWindow:
+    box: Box
+    grade: str
+    ra_um: float | None
+
+
+@dataclass(frozen=True)
+class Roughness:
+    """Without a `grade`, `reason` says why the frame got none. Ra is given if the model learned from measurements."""
+
+    grade: str | None = None
+    confidence: float | None = None
+    ra_um: float | None = None
+    ra_interval_um: tuple[float, float] | None = None
+    roughest: RoughestWindow | None = None  # Of a frame that was graded in several windows.
+    windows: int | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One cell of the line's grid, inspected as a frame of its own."""
+
+    box: Box
+    status: Status
     reason: str | None = None
     top_k: list[Candidate] = field(default_factory=list)
     confidence: float | None = None
     novelty: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    source: str
+    camera: str | None = None
+    frame: int | None = None
+    time: str | None = None  # When the frame was taken: ISO 8601, in UTC, to the millisecond.
+    part: str | None = None
+    status: Status
+    reason: str | None = None
+    top_k: list[Candidate] = field(default_factory=list)
+    confidence: float | None = None
+    novelty: float | None = None
+    roughness: Roughness | None = None
+    tiles: list[Tile] = field(default_factory=list)
+    recipe: str | None = None
+    verdict: Literal["pass", "fail"] | None = None
+    failed: list[str] = field(default_factory=list)  # Why the verdict is fail.
     explain: Explanation | None = None
     bit_depth: int | None = None
+    dropped: int | None = None  # Frames of a live camera that were passed over before this one.
+    age_ms: float | None = None  # From the frame's arrival to this result.
     bundle: str
     latency_ms: float
     stage_ms: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """As `edge-run` writes it: a field that does not apply is left out."""
-        fields = msgspec.to_builtins(self)
-        return {name: value for name, value in fields.items() if value not in (None, []) and name != "stage_ms"}
+        return _applying({**msgspec.to_builtins(self), "stage_ms": None})
+
+
+def _applying(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _applying(each) for name, each in value.items() if each not in (None, [])}
+    return [_applying(each) for each in value] if isinstance(value, list) else value
 
 
 def top_candidates(scores: np.ndarray, labels: tuple[str, ...], count: int) -> list[Candidate]:

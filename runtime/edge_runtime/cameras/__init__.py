@@ -1,0 +1,1 @@
+"""Cameras of every kind, each kept running and read through one contract."""

@@ -1,0 +1,1 @@
+"""A station on the line: its settings, triggers, recipes and main loop."""

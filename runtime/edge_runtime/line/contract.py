@@ -1,0 +1,82 @@
+"""What outputs and trigger sources see of a running station."""
+
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from edge_runtime.inspector import Inspector, Nearest
+from edge_runtime.results import Result
+
+
+@dataclass(frozen=True)
+class Request:
+    """Inspect the part that is in front of the cameras now."""
+
+    part: str | None = None
+    recipe: str | None = None  # None is the line's default.
+
+
+@dataclass(frozen=True)
+class Shot:
+    result: Result
+    pixels: np.ndarray | None  # The whole frame, if there was one. Nobody may change it.
+    nearest: Nearest = list
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One verdict: for a free-running frame, for a part that went by, or for a request, with a shot from each camera."""
+
+    shots: tuple[Shot, ...]
+    request: Request | None = None
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.shots) and all(shot.result.verdict == "pass" for shot in self.shots)
+
+
+@dataclass(frozen=True)
+class Health:
+    running: bool  # Whether the main loop has turned lately.
+    cameras: dict[str, str | None] = field(default_factory=dict)  # Each one's fault, or None.
+    outputs: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def ready(self) -> bool:
+        """Whether a request would be inspected. A dead output stops nothing."""
+        return self.running and not any(self.cameras.values())
+
+
+class Line(Protocol):
+    """Any thread may call it."""
+
+    inspector: Inspector
+    recipes: tuple[str, ...]  # In the order of line.yaml.
+    takes_requests: bool
+
+    def request(self, request: Request) -> Future[Outcome]:
+        """Returns at once. The future always gets an outcome, by the deadline, and every output gets it too."""
+
+    def inspect_file(self, data: bytes, name: str, recipe: str | None = None) -> Result:
+        """An uploaded image. It is no part on the line, so no output hears of it. InputError for an unknown recipe."""
+
+    def latest(self) -> dict[str, Shot]:
+        """Each camera's last inspected frame, even where it made no outcome, as an empty belt does."""
+
+    def health(self) -> Health: ...
+
+
+class Output(AbstractContextManager["Output"], Protocol):
+    """Entering raises InputError if it can never work, as when its port is taken. Leaving flushes it, in seconds."""
+
+    name: str
+
+    @property
+    def fault(self) -> str | None:
+        """Why results are not getting through now, or None."""
+
+    def send(self, outcome: Outcome) -> None:
+        """Never waits for a disk or a network, and never raises."""

@@ -1,0 +1,1 @@
+"""The HTTP server: the live view, requests, metrics and health."""
