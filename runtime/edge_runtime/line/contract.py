@@ -17,6 +17,7 @@ class Request:
 
     part: str | None = None
     recipe: str | None = None  # None is the line's default.
+    refusal: str | None = None  # Why its source already knows that it cannot be inspected, as when it is stale.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Health:
     running: bool  # Whether the main loop has turned lately.
     cameras: dict[str, str | None] = field(default_factory=dict)  # Each one's fault, or None.
     outputs: dict[str, str | None] = field(default_factory=dict)
+    frames: dict[str, int] = field(default_factory=dict)  # Inspected so far by each camera, with the empty belt's.
+    dropped: dict[str, int] = field(default_factory=dict)
 
     @property
     def ready(self) -> bool:
@@ -56,6 +59,7 @@ class Line(Protocol):
     inspector: Inspector
     recipes: tuple[str, ...]  # In the order of line.yaml.
     takes_requests: bool
+    per_part: bool  # Whether an outcome is a part that went by, so that the empty belt makes none.
 
     def request(self, request: Request) -> Future[Outcome]:
         """Returns at once. The future always gets an outcome, by the deadline, and every output gets it too."""

@@ -1,0 +1,123 @@
+"""One verdict for each part that goes by, from the frames between two stretches of empty belt."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from edge_runtime.line.contract import Shot
+from edge_runtime.line.post import REPEAT_S
+from edge_runtime.line.settings import Trigger
+from edge_runtime.results import Result, Tile
+
+# From a camera's name and a reason, a `not_inspected` shot with its verdict.
+Missed = Callable[[str, str], Shot]
+
+
+class _Sighting:
+    """One camera's frames of a part. However long the part is, it holds only a few."""
+
+    def __init__(self, edge_frames: int) -> None:
+        self.count = 0
+        self.spoiled: Shot | None = None
+        self._edge_frames = edge_frames
+        self._first: list[Shot] = []
+        self._last: deque[Shot] = deque()
+        self._inner: Shot | None = None
+
+    def add(self, shot: Shot) -> None:
+        if shot.result.status == "not_inspected":
+            self.spoiled = self.spoiled or shot
+            return
+        self.count += 1
+        (self._first if len(self._first) < self._edge_frames else self._last).append(shot)
+        if len(self._last) > self._edge_frames:
+            inner = self._last.popleft()
+            self._inner = _deciding(self._inner or inner, inner)
+
+    def deciding(self) -> Shot | None:
+        edges = [*self._first, *self._last]
+        return self.spoiled or self._inner or (reduce(_deciding, edges) if edges else None)
+
+
+class Parts:
+    """A part is there while any camera sees it. Each method gives a shot for every camera, or none."""
+
+    def __init__(self, cameras: Sequence[str], trigger: Trigger, empty: str, missed: Missed) -> None:
+        self._trigger, self._empty, self._missed = trigger, empty, missed
+        self._empty_frames: dict[str, float] = dict.fromkeys(cameras, 0)
+        self._part: dict[str, _Sighting] = {}
+        self._blind_since: dict[str, float] = {}
+        self._since = 0.0  # When the part came, or was last reported.
+        self._reported = self._seen_since_report = False
+
+    def see(self, camera: str, shot: Shot, now: float, fault: bool = False) -> list[Shot]:
+        blind = shot.result.status == "not_inspected"
+        if not blind:
+            self._blind_since.pop(camera, None)
+        if self._is_empty(shot.result):
+            self._empty_frames[camera] += 1
+            return self._close_if_over()
+        if not self._part:
+            self._part = {name: _Sighting(self._trigger.edge_frames) for name in self._empty_frames}
+            self._since, self._reported = now, False
+        self._empty_frames[camera] = 0
+        self._part[camera].add(shot)
+        self._seen_since_report |= not blind
+        # Parts may be going by unseen, so this cannot wait for the belt to be seen empty again.
+        if blind and (now - self._blind_since.setdefault(camera, now) >= REPEAT_S or fault):
+            self._blind_since[camera] = now
+            others = f"{camera} is not inspecting, so parts cannot be told apart."
+            return self._report([shot if name == camera else self._missed(name, others) for name in self._part], now)
+        return []
+
+    def tick(self, now: float) -> list[Shot]:
+        if not self._part or now - self._since < self._trigger.longest_s:
+            return []
+        self._spoil(f"The belt has not been empty for {self._trigger.longest_s:g} s, so parts cannot be told apart.")
+        return self._report(self._shots(), now)
+
+    def end(self, camera: str) -> list[Shot]:
+        """That camera has given its last frame."""
+        if self._part and not self._empty_frames[camera]:
+            self._spoil(f"{camera} ended before the part had gone by.")
+        self._empty_frames[camera] = math.inf
+        return self._close_if_over()
+
+    def stop(self) -> list[Shot]:
+        if self._part:
+            self._spoil("The station stopped before the part had gone by.")
+        self._empty_frames = dict.fromkeys(self._empty_frames, math.inf)
+        return self._close_if_over()
+
+    def _is_empty(self, result: Result) -> bool:
+        views: list[Result | Tile] = [result, *result.tiles]
+        return all(each.status == "ok" and each.top_k[0].label == self._empty for each in views)
+
+    def _close_if_over(self) -> list[Shot]:
+        if not self._part or min(self._empty_frames.values()) < self._trigger.gap_frames:
+            return []
+        real = any(each.spoiled or each.count >= self._trigger.least_frames for each in self._part.values())
+        shots = self._shots() if real and (self._seen_since_report or not self._reported) else []
+        self._part, self._seen_since_report = {}, False
+        return shots
+
+    def _shots(self) -> list[Shot]:
+        unseen = "This camera did not see the part."
+        return [sighting.deciding() or self._missed(name, unseen) for name, sighting in self._part.items()]
+
+    def _spoil(self, reason: str) -> None:
+        for name, sighting in self._part.items():
+            sighting.spoiled = self._missed(name, reason)
+
+    def _report(self, shots: list[Shot], now: float) -> list[Shot]:
+        self._since, self._reported, self._seen_since_report = now, True, False
+        return shots
+
+
+def _deciding(earlier: Shot, later: Shot) -> Shot:
+    """The first frame that fails, or else the clearest."""
+    if earlier.result.verdict != "pass":
+        return earlier
+    clearer = (later.result.confidence or 0) > (earlier.result.confidence or 0)
+    return later if later.result.verdict != "pass" or clearer else earlier

@@ -1,0 +1,202 @@
+"""A running line: cameras, one Inspector, a trigger and outputs."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from edge_galleries.errors import InputError
+from edge_runtime.cameras.opening import open_feed
+from edge_runtime.inspector import Inspector
+from edge_runtime.line.contract import Health, Outcome, Output, Request, Shot
+from edge_runtime.line.desk import Desk
+from edge_runtime.line.dispatch import Dispatch
+from edge_runtime.line.mistakes import SettingError
+from edge_runtime.line.parts import Parts
+from edge_runtime.line.post import POLL_S, REPEAT_S, Post
+from edge_runtime.line.recipes import Recipes, check_name
+from edge_runtime.line.settings import LineSettings
+from edge_runtime.line.systemd import notify
+from edge_runtime.line.triggers import Free, OnRequest, PerPart
+from edge_runtime.line.worker import Worker
+from edge_runtime.outputs.opening import open_outputs
+from edge_runtime.results import Result
+
+log = logging.getLogger(__name__)
+
+_GRACE_S = 2.0  # For what is pending when the station stops.
+
+
+class Station:
+    """Runs inside a `with` block, in threads of its own. Leaving answers what is pending and flushes every output.
+
+    Relative paths are from `folder`. `on_outcome` hears what the outputs hear, and the line waits for it.
+    With `must_open`, a camera that cannot be opened at start is an InputError and not a fault to be retried.
+    """
+
+    def __init__(
+        self,
+        inspector: Inspector,
+        settings: LineSettings,
+        *,
+        folder: str | os.PathLike[str] = ".",
+        on_outcome: Callable[[Outcome], None] | None = None,
+        must_open: bool = False,
+    ) -> None:
+        self.inspector, self._settings = inspector, settings
+        self._recipes = Recipes(settings, inspector)
+        self.recipes = self._recipes.names
+        self.takes_requests, self.per_part = settings.trigger.mode == "request", settings.trigger.mode == "part"
+        self._worker, self._halted = Worker(settings.hung_s), threading.Event()
+        self._stopping = False
+        self._beats: dict[threading.Thread, float] = {}
+        self._posts = self._open_posts(Path(folder), must_open)
+        self._dispatch = Dispatch(self._recipes, self._posts)
+        self._desk = Desk(self._posts, settings.trigger.deadline_ms, settings.trigger.queue, self._dispatch.answer)
+        self._trigger = self._choose_trigger()
+        self.outputs = open_outputs(settings.outputs, self, Path(folder)) + self._web_server()
+        self._dispatch.receivers += [output.send for output in self.outputs] + ([on_outcome] if on_outcome else [])
+        self._desk_thread = threading.Thread(target=self._keep_desk, name="requests", daemon=True)
+        self._camera_threads = [
+            threading.Thread(target=self._keep_post, args=(post, bool(each.trigger_line)), name="camera", daemon=True)
+            for post, each in zip(self._posts, settings.cameras, strict=True)
+        ]
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether holding up the line would lose nothing and delay nobody."""
+        feeds = [(post.feed, each) for post, each in zip(self._posts, self._settings.cameras, strict=True)]
+        patient = (feed.recorded or not (feed.live or each.trigger_line or self.outputs) for feed, each in feeds)
+        return all(patient) and not self.takes_requests
+
+    def __enter__(self) -> "Station":
+        self.inspector.warm()
+        with contextlib.ExitStack() as stack:
+            for each in (*(post.feed for post in self._posts), *self.outputs):
+                stack.enter_context(each)
+            self._worker.start()
+            for thread in (self._desk_thread, *self._camera_threads):
+                self._beats[thread] = time.monotonic()
+                thread.start()
+            stack.callback(self._finish)
+            self._close = stack.pop_all().close
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def wait(self) -> None:
+        """Until `stop` is called or every video has ended. Meanwhile it keeps systemd's watchdog quiet."""
+        notify("READY=1")
+        while not self._stopping and (not self._posts or any(each.is_alive() for each in self._camera_threads)):
+            if self._turning():
+                notify("WATCHDOG=1")
+            time.sleep(POLL_S)
+        notify("STOPPING=1")
+
+    def stop(self) -> None:
+        """Ends `wait`. It takes no lock, so a signal handler may call it."""
+        self._stopping = True
+
+    def request(self, request: Request) -> Future[Outcome]:
+        wrong_mode = None if self.takes_requests else "This line takes no requests: its trigger's mode is not request."
+        refusal = request.refusal or wrong_mode or self._recipes.refusal(request.recipe)
+        return self._desk.take(request, refusal, self._trigger.ask)
+
+    def inspect_file(self, data: bytes, name: str, recipe: str | None = None) -> Result:
+        if refusal := self._recipes.refusal(recipe):
+            raise InputError(refusal)
+        return self._recipes.judge(self.inspector.inspect(data, name), recipe)
+
+    def latest(self) -> dict[str, Shot]:
+        return {post.name: shot for post in self._posts if (shot := post.latest)}
+
+    def health(self) -> Health:
+        return Health(
+            running=self._turning() and not self._stopping,
+            cameras={post.name: post.feed.fault for post in self._posts},
+            outputs={output.name: output.fault for output in self.outputs},
+            frames={post.name: post.frames for post in self._posts},
+            dropped={post.name: post.dropped for post in self._posts},
+        )
+
+    def _open_posts(self, folder: Path, must_open: bool) -> list[Post]:
+        posts: list[Post] = []
+        for number, camera in enumerate(self._settings.cameras):
+            try:
+                feed = open_feed(camera, must_open=must_open, folder=folder)
+            except InputError as error:
+                if must_open:
+                    raise
+                raise SettingError(("cameras", number), f"is wrong: {error}") from None
+            if any(post.name == feed.name for post in posts):
+                raise SettingError(("cameras", number), f"is also called {feed.name!r}. Give each its own name")
+            posts.append(Post(feed, self.inspector, self._worker, self._halted))
+        if not posts and self._settings.trigger.mode != "free":
+            raise SettingError(("trigger",), "needs a camera, under `cameras` or as --camera")
+        return posts
+
+    def _choose_trigger(self) -> Free:
+        trigger, dispatch = self._settings.trigger, self._dispatch
+        if trigger.mode == "request":
+            return OnRequest(dispatch, self._posts, self._desk, trigger.deadline_ms / 1000)
+        if trigger.mode == "free":
+            return Free(dispatch)
+        empty = check_name(trigger.empty or "", self.inspector.labels, "label", ("trigger", "empty"))
+        posts = {post.name: post for post in self._posts}
+        parts = Parts(list(posts), trigger, empty, lambda name, reason: dispatch.verdict(posts[name].missed(reason)))
+        return PerPart(dispatch, parts)
+
+    def _web_server(self) -> list[Output]:
+        if self._settings.serve is None:
+            return []
+        try:
+            from edge_runtime.web.server import WebServer
+        except ModuleNotFoundError as error:
+            advice = 'In the project\'s folder, run: pip install ".[line]"'
+            raise InputError(f"The live view needs {error.name}. {advice}") from None
+        return [WebServer(self._settings.serve, self)]
+
+    def _turning(self) -> bool:
+        # A camera's thread may wait for one inspection of every other camera.
+        oldest = time.monotonic() - (self._settings.hung_s + REPEAT_S) * max(len(self._posts), 1)
+        beats = list(self._beats.values())
+        return bool(beats) and min(beats) > oldest and not self._worker.hung
+
+    def _keep_desk(self) -> None:
+        while not self._halted.is_set():
+            self._beats[self._desk_thread] = time.monotonic()
+            self._desk.step()
+
+    def _keep_post(self, post: Post, wired: bool) -> None:
+        thread, had_frame = threading.current_thread(), True
+        while not self._halted.is_set():
+            # Frames that a wire has triggered are lost if they are left behind. Files and videos are not.
+            if self._stopping and not (self.takes_requests and self._desk.busy) and not (wired and had_frame):
+                break
+            self._beats[thread] = time.monotonic()
+            try:
+                ended = post.feed.ended
+                had_frame = self._trigger.step(post)
+                if ended and not had_frame:
+                    break
+            except Exception as error:  # The line goes on, and says so.
+                self._dispatch.report([self._dispatch.judge(post, post.crashed(error))])
+                self._halted.wait(REPEAT_S)
+        self._beats.pop(thread)
+
+    def _finish(self) -> None:
+        self._stopping, until = True, time.monotonic() + _GRACE_S
+        self._desk.stop(_GRACE_S)
+        for thread in self._camera_threads:
+            thread.join(until - time.monotonic())
+        self._halted.set()
+        until = time.monotonic() + _GRACE_S
+        for thread in (self._desk_thread, *self._camera_threads):
+            thread.join(until - time.monotonic())
+        self._trigger.finish()
+        self._worker.stop(max(until - time.monotonic(), 0))

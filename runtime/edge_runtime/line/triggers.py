@@ -1,0 +1,140 @@
+"""What each kind of trigger does with a camera's frames. Each camera's own thread calls `step`, again and again."""
+
+import contextlib
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from edge_runtime.line.contract import Shot
+from edge_runtime.line.desk import Desk, Ticket
+from edge_runtime.line.dispatch import Dispatch
+from edge_runtime.line.pairing import Pairing
+from edge_runtime.line.parts import Parts
+from edge_runtime.line.post import POLL_S, Post, finished
+
+_LAST_CALL_S = 0.25  # A doubtful pairing is decided this long before the deadline at most, so that it is not late.
+
+
+class Free:
+    """An outcome for every frame."""
+
+    def __init__(self, dispatch: Dispatch) -> None:
+        self._dispatch = dispatch
+
+    def step(self, post: Post) -> bool:
+        """Whether there was a frame."""
+        if frame := post.read(POLL_S):
+            self._dispatch.report([self._dispatch.judge(post, post.inspect(frame))])
+        return frame is not None
+
+    def ask(self, ticket: Ticket) -> None:
+        """The desk refuses it."""
+
+    def finish(self) -> None:
+        """Nothing is held back."""
+
+
+class PerPart(Free):
+    def __init__(self, dispatch: Dispatch, parts: Parts) -> None:
+        super().__init__(dispatch)
+        self._parts, self._lock = parts, threading.Lock()
+
+    def step(self, post: Post) -> bool:
+        if frame := post.read(POLL_S):
+            shot = self._dispatch.judge(post, post.inspect(frame))
+            self._update(lambda: self._parts.see(post.name, shot, time.monotonic(), fault=frame.fault))
+        elif post.feed.ended:
+            self._update(lambda: self._parts.end(post.name))
+        if not post.feed.recorded:  # A recording ends by itself, and the clock says nothing about its belt.
+            self._update(lambda: self._parts.tick(time.monotonic()))
+        return frame is not None
+
+    def finish(self) -> None:
+        self._update(self._parts.stop)
+
+    def _update(self, change: Callable[[], list[Shot]]) -> None:
+        with self._lock:
+            shots = change()
+        if shots:
+            self._dispatch.report(shots)
+
+
+class OnRequest(Free):
+    def __init__(self, dispatch: Dispatch, posts: Sequence[Post], desk: Desk, deadline_s: float) -> None:
+        super().__init__(dispatch)
+        self._desk = desk
+        self._asked: dict[Post, queue.SimpleQueue[Ticket]] = {post: queue.SimpleQueue() for post in posts}
+        patience = deadline_s - min(deadline_s / 5, _LAST_CALL_S)
+        self._pairings: dict[Post, Pairing[Ticket, Shot]] = {
+            post: Pairing(patience) for post in posts if not (post.feed.live or post.feed.recorded)
+        }
+        self._lock = threading.Lock()
+        self._poll_s = min((deadline_s - patience) / 4, POLL_S)
+
+    def ask(self, ticket: Ticket) -> None:
+        for post, asked in self._asked.items():
+            if post in self._pairings or not ticket.refusal:  # A refused part still trips the camera's wire.
+                asked.put(ticket)
+
+    def step(self, post: Post) -> bool:
+        return self._pair(post) if post in self._pairings else self._fetch(post)
+
+    def finish(self) -> None:
+        for post, pairing in self._pairings.items():
+            self._hand_out(post, partial(pairing.expire, math.inf))
+
+    def _fetch(self, post: Post) -> bool:
+        """The frame is taken at once, even if the engine is busy, because the part is moving."""
+        try:
+            ticket = self._asked[post].get(timeout=POLL_S)
+        except queue.Empty:
+            return self._idle(post)
+        while not ticket.closed:
+            reason = post.feed.fault or (f"{post.name} has ended." if post.feed.ended else None)
+            if reason:
+                self._desk.fill(ticket, post, finished(post.missed(reason)))
+                return False
+            frame = post.read(POLL_S, after=ticket.asked)
+            if frame and not frame.fault:
+                self._desk.fill(ticket, post, post.start(frame), frame)
+                break
+        return True
+
+    def _idle(self, post: Post) -> bool:
+        if post.feed.live and (frame := post.read(0)):
+            if frame.pixels is None:
+                self._dispatch.judge(post, post.inspect(frame))
+            else:
+                post.pass_over(frame)
+        return False
+
+    def _pair(self, post: Post) -> bool:
+        pairing, now = self._pairings[post], time.monotonic()
+        frame = post.read(self._poll_s)
+        shot = post.inspect(frame) if frame else None
+        with contextlib.suppress(queue.Empty):
+            while ticket := self._asked[post].get_nowait():
+                with self._lock:
+                    pairing.ask(ticket, ticket.asked)
+                if fault := post.feed.fault:
+                    self._desk.fill(ticket, post, finished(post.missed(fault)))
+        if frame and shot and not frame.fault:
+            self._hand_out(post, lambda: pairing.arrive(shot, frame.taken))
+            return True
+        if shot:
+            self._dispatch.judge(post, shot)
+        self._hand_out(post, lambda: pairing.expire(now))
+        return False
+
+    def _hand_out(self, post: Post, change: Callable[[], list[tuple[Ticket | None, Shot | None]]]) -> None:
+        with self._lock:
+            pairs = change()
+        # A request without a frame is left to its deadline.
+        for ticket, shot in pairs:
+            if ticket and shot:
+                self._desk.fill(ticket, post, finished(shot))
+            elif shot:
+                self._dispatch.report_unmatched(post, shot)
