@@ -1,0 +1,79 @@
+"""The little that the live view must remember while nobody looks: the last verdicts, and recent rejects."""
+
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, replace
+
+from edge_runtime.line.contract import Outcome, Shot
+from edge_runtime.results import Result
+from edge_runtime.web.pictures import Picture
+
+MOST_REJECTS = 4
+_THUMBNAIL_AREA = 160 * 120
+_RUN_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Decision:
+    shot: Shot
+    at: float  # On time.monotonic's clock.
+    part_failed: bool  # On this camera or another.
+
+
+@dataclass
+class Reject:
+    result: Result
+    picture: Picture | None
+    count: int = 1  # Frames in a row that failed alike. Listed apart, they would flush the rest in a second.
+
+
+def camera_of(result: Result) -> str:
+    return result.camera or result.source
+
+
+class History:
+    """Threads may share it. With `per_part`, each outcome is a part of its own."""
+
+    def __init__(self, per_part: bool) -> None:
+        self._per_part = per_part
+        self._lock = threading.Lock()
+        self._decisions: dict[str, Decision] = {}
+        self._rejects: deque[Reject] = deque(maxlen=MOST_REJECTS)
+        self._runs: dict[str, Reject] = {}
+        self._totals: Counter[str] = Counter()
+
+    def add(self, outcome: Outcome) -> None:
+        now, failed = time.monotonic(), any(shot.result.verdict == "fail" for shot in outcome.shots)
+        with self._lock:
+            if failed or outcome.passed:
+                self._totals["fail" if failed else "pass"] += 1
+            for shot in outcome.shots:
+                camera = camera_of(shot.result)
+                run = self._runs.pop(camera, None)
+                if shot.result.verdict == "fail" or shot.result.status != "ok":
+                    if run and not outcome.request and self._continues(run, shot, now - self._decisions[camera].at):
+                        run.count += 1
+                    else:
+                        run = Reject(shot.result, _thumbnail(shot))
+                        self._rejects.append(run)
+                    self._runs[camera] = run
+                self._decisions[camera] = Decision(shot, now, failed)
+
+    def read(self) -> tuple[dict[str, Decision], list[Reject], dict[str, int]]:
+        """Each camera's last decision, the rejects from the newest, and the outcomes by verdict."""
+        with self._lock:
+            return dict(self._decisions), [replace(each) for each in reversed(self._rejects)], dict(self._totals)
+
+    def _continues(self, run: Reject, shot: Shot, gap: float) -> bool:
+        still_lost = shot.pixels is None and run.picture is None
+        return kind(run.result) == kind(shot.result) and (still_lost or (gap < _RUN_SECONDS and not self._per_part))
+
+
+def _thumbnail(shot: Shot) -> Picture | None:
+    return None if shot.pixels is None else Picture(shot.pixels, _THUMBNAIL_AREA, shot.result.bit_depth)
+
+
+def kind(result: Result) -> tuple[object, ...]:
+    """Equal for frames that an operator would call the same."""
+    return result.status, result.verdict, result.part, [each.label for each in result.top_k[:1]]

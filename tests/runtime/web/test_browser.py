@@ -1,0 +1,187 @@
+"""The live view in Chromium."""
+
+import http.server
+import threading
+
+import cv2
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from edge_runtime.line.contract import Request
+from edge_runtime.results import Candidate, RoughestWindow, Roughness, Tile
+from edge_runtime.web import view
+from mqtt_broker import program
+from runtime.web.small_line import TOKEN, stripes
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser, monkeypatch):
+    monkeypatch.setattr(view, "HOLD_SECONDS", 1000)
+    with browser.new_context() as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", errors.append)
+        yield page
+        assert errors == []
+
+
+def test_it_shows_the_whole_result_as_text_and_asks_nobody_else(line, page):
+    markup, asked = '<img src=x onerror="document.title=1"><b>', []
+    page.on("request", lambda request: asked.append(request.url))
+    line.send(
+        line.shoot(
+            pixels=stripes(200, 300),
+            part=markup,
+            top_k=[Candidate(markup, 0.75), Candidate("ash", 0.25)],
+            roughness=Roughness("N6", 0.9, 0.7412, (0.6, 0.9), RoughestWindow((10, 20, 50, 50), "N7", 1.3)),
+            tiles=[Tile((0, 0, 150, 200), "ok", top_k=[Candidate(markup, 1)]), Tile((150, 0, 150, 200), "unknown")],
+            verdict="fail",
+            failed=[f"It is {markup}."],
+        )
+    )
+    line.outputs["mqtt"] = markup
+    page.goto(line.server.url)
+    for selector, text in {
+        ".word": "FAIL",
+        ".verdict .why": f"It is {markup}.",
+        ".part": f"Part {markup}",
+        ".top-k .label": [markup, "ash"],
+        ".grade": "N6",
+        ".ra": "Ra 0.741 µm",
+        ".marks text": [markup, "unknown", "roughest: N7"],
+        "#rejects .what": markup,
+        "#outputs": "mqtt is down",
+    }.items():
+        expect(page.locator(selector)).to_have_text(text)
+    expect(page.locator(".rate")).to_contain_text("frames/s")
+    expect(page.locator(".nearest img[src]")).to_have_count(6)
+    expect(page.locator(".stage img")).to_have_js_property("naturalWidth", 300)
+    assert page.title() == "surface-edge"
+
+    # The mark lies on the picture, which is centred in its box.
+    stage, mark = page.locator(".stage").bounding_box(), page.locator("rect.roughest").last
+    zoom, box = stage["width"] / 300, mark.evaluate("mark => mark.getBoundingClientRect().toJSON()")
+    top = stage["y"] + (stage["height"] - 200 * zoom) / 2
+    assert (box["x"], box["y"]) == pytest.approx((stage["x"] + 10 * zoom, top + 20 * zoom), abs=3)
+    assert all(url.startswith((line.server.url, "data:")) for url in asked)
+
+
+def test_a_pass_never_outlives_its_camera_or_its_station(serve, page):
+    line, word, body = serve(), page.locator(".word"), page.locator("body")
+    line.send(line.shoot())
+    page.goto(line.server.url)
+    expect(word).to_have_text("PASS")
+
+    line.cameras["top"] = "It is unplugged."
+    expect(word).to_have_text("CAMERA LOST")
+    expect(page.locator(".note")).to_contain_text("Old picture")
+    line.cameras["top"] = None
+    expect(word).to_have_text("PASS")
+
+    thawed, health = threading.Event(), line.health
+    line.health = lambda: thawed.wait(60) and health()  # The connection stays open, and nothing comes.
+    try:
+        expect(page.get_by_text("NO CONNECTION")).to_be_visible()
+        assert "PASS" not in body.inner_text()
+    finally:
+        thawed.set()
+    expect(word).to_have_text("PASS")
+
+    line.stack.close()
+    expect(page.get_by_text("NO CONNECTION")).to_be_visible()
+    assert "PASS" not in body.inner_text()
+    serve(port=line.address[1])
+    expect(word).to_have_text("WAITING")
+
+
+def test_a_hidden_page_forgets_its_verdict(line, page):
+    line.send(line.shoot())
+    page.goto(line.server.url)
+    expect(page.locator(".word")).to_have_text("PASS")
+    page.evaluate("""Object.defineProperty(document, "hidden", {value: true});
+                     document.dispatchEvent(new Event("visibilitychange"))""")
+    assert page.locator(".word").count() == 0
+
+
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_every_cameras_verdict_is_large_and_on_screen(serve, page, count):
+    line = serve([f"camera {number}" for number in range(count)])
+    line.send(*(line.shoot(name, part="W" * 200, top_k=[Candidate("W" * 200, 0.2)] * 5) for name in line.cameras))
+    page.set_viewport_size({"width": 1920, "height": 1080})
+    page.goto(line.server.url)
+    expect(page.locator(".word")).to_have_text(["PASS"] * count)
+    for element in page.locator(".word, .stage").all():
+        box = element.bounding_box()
+        assert box["height"] >= 55  # 15 mm on a 24-inch monitor.
+        assert box["x"] + box["width"] <= 1920
+        assert box["y"] + box["height"] <= 1080
+
+
+def test_the_token_is_typed_once_or_given_in_the_address(serve, page):
+    line = serve(token=f"{TOKEN}+&=")
+    page.goto(line.server.url)
+    for token, shown in (("wröng€", "That token was refused."), (f" {TOKEN}+&= ", "WAITING")):
+        page.get_by_label("token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(shown)).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("WAITING")).to_be_visible()
+
+    page.goto(f"{serve(token=TOKEN + '+&=').server.url}/#token={TOKEN}+&=")
+    expect(page.get_by_text("WAITING")).to_be_visible()
+    assert TOKEN not in page.url
+
+
+class _OtherSite(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        self.wfile.write(b"<form method=post enctype=multipart/form-data><input type=file name=image></form>")
+
+    def log_message(self, *given):
+        pass
+
+
+def test_another_sites_page_can_neither_trigger_nor_read_nor_frame(line, page):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _OtherSite) as other:
+        threading.Thread(target=other.serve_forever, args=[0.05], daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}")
+        other.shutdown()
+    read = page.evaluate(
+        """async (station) => {
+            for (const path of ["/trigger", "/inspect"])
+                await fetch(station + path, {method: "POST", mode: "no-cors", body: "part=1"}).catch(() => {});
+            const frame = Object.assign(document.createElement("iframe"), {src: station});
+            await new Promise((loaded) => { frame.onload = loaded; document.body.append(frame); });
+            return fetch(station + "/state").then((answer) => answer.text(), () => null);
+        }""",
+        line.server.url,
+    )
+    assert read is None
+    assert page.frames[1].locator("#cameras").count() == 0
+    page.evaluate("(url) => Object.assign(document.forms[0], {action: url}).submit()", f"{line.server.url}/inspect")
+    expect(page.locator("body")).to_contain_text("another site")
+    assert line.requests == line.files == []
+
+
+def test_the_stations_own_page_may_upload_and_trigger(line, page):
+    png = cv2.imencode(".png", stripes())[1].tobytes()
+    page.goto(line.server.url)
+    source = page.evaluate(
+        """async (bytes) => {
+            await fetch("trigger", {method: "POST", body: new URLSearchParams({part: "é 1"})});
+            const body = new FormData();
+            body.append("image", new File([new Uint8Array(bytes)], "é; 1.png"));
+            return (await (await fetch("inspect", {method: "POST", body})).json()).source;
+        }""",
+        list(png),
+    )
+    assert (source, line.files, line.requests) == ("é; 1.png", [png], [Request("é 1")])
