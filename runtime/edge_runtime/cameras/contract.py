@@ -17,6 +17,7 @@ class Frame:
     reason: str | None = None
     bits: int | None = None  # The depth of 16-bit pixels, where the camera states it.
     dropped: int = 0  # Frames of a live camera that were passed over since the one before.
+    fault: bool = False  # It tells of the camera's fault, and stands for no one part or file.
 
 
 class Feed(Protocol):
@@ -25,6 +26,7 @@ class Feed(Protocol):
     name: str
     # A live camera gives its newest frame. Any other (a video, a folder, a hardware trigger) gives each in turn.
     live: bool
+    recorded: bool  # A video file, which waits for its reader.
 
     @property
     def fault(self) -> str | None:

@@ -7,6 +7,8 @@ import msgspec
 _Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 _Level = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
 _Side = Annotated[int, msgspec.Meta(ge=16, le=1_000_000)]
+# As tuple[_Positive, _Positive] in a union, it would crash msgspec.
+_Pair = Annotated[tuple[_Positive, ...], msgspec.Meta(min_length=2, max_length=2)]
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4096)]
 
 
@@ -23,13 +25,14 @@ class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     exposure_us: _Positive | None = None
     gain: _Level | None = None
     # Kelvin for a USB camera, and the red and blue ratios for a GenICam one.
-    white_balance: _Positive | tuple[_Positive, _Positive] | None = None
+    white_balance: _Positive | _Pair | None = None
     focus: _Level | None = None
 
     trigger_line: _Text | None = None  # A GenICam camera's input, such as Line1.
     features: dict[str, bool | int | float | str] = {}  # Any other GenICam features, set in this order.
 
-    timeout_s: _Positive | None = None  # The silence after which it is lost. By default that follows its frame rate.
+    delay_ms: Annotated[float, msgspec.Meta(ge=0, le=60_000)] = 0  # From exposure to arrival, which no stream states.
+    timeout_s: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None  # The silence after which it is lost.
     frozen_s: Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None = None  # Of identical frames. 0 turns the check off.
     backlog: Literal["resume", "skip", "all"] = "resume"  # What a watched folder does with the files there at start.
 
