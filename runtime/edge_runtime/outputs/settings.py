@@ -77,8 +77,8 @@ class MqttSettings(_Section, frozen=True):
 class Numbers(_Section, frozen=True):
     """What a PLC reads in place of each name."""
 
-    labels: dict[str, PlcNumber] = {}  # noqa: RUF012 (msgspec copies it)
-    grades: dict[str, PlcNumber] = {}  # noqa: RUF012
+    labels: dict[str, PlcNumber] = {}
+    grades: dict[str, PlcNumber] = {}
 
     def __post_init__(self) -> None:
         for numbers in (self.labels, self.grades):
@@ -92,7 +92,7 @@ class ModbusSettings(_Section, frozen=True):
     host: Text = "127.0.0.1"
     port: Port = 5020  # The standard 502 needs privileges.
     hold_ms: Annotated[float, Meta(gt=0, le=86_400_000)] = 1000
-    all_requests: bool = False
+    triggers: bool = True
     numbers: Numbers | None = None  # With these, the file is not used.
     numbers_file: Text = "plc-numbers.yaml"
 
