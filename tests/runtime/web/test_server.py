@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edge_galleries.errors import InputError
-from edge_runtime.web import server
+from edge_runtime.web import routes, server
 from runtime.web.small_line import wait_for
 
 
@@ -72,8 +72,6 @@ def test_leaked_connections_give_way_to_a_trigger(line, monkeypatch):
 
 
 def test_small_answers_do_not_wait_for_nagle(line, monkeypatch):
-    from edge_runtime.web import routes
-
     options = []
 
     def spy(request, token):

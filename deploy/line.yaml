@@ -1,0 +1,14 @@
+# A station's first settings. docs/line.md has every key, such as recipes and triggers.
+cameras:
+  - name: top
+    source: 0
+
+outputs:
+  jsonl: results.jsonl
+  rejects:
+    folder: rejects
+    quota_mb: 1000
+
+# The live view, for this computer alone. docs/http.md says how to open it to others.
+serve:
+  port: 8080
