@@ -1,10 +1,8 @@
 """edge-run"""
 
-import contextlib
 import itertools
-import json
 import sys
-from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,21 +20,22 @@ from edge_runtime.commands.console import (
     printable,
 )
 from edge_runtime.engines.choice import AUTO
-from edge_runtime.inputs.camera import Camera
 from edge_runtime.inspector import Inspector
-from edge_runtime.results import Result
+from edge_runtime.line.layout import Layout, write_all
 
 app = new_app()
 
 _PICTURES = Path("explanations")
-_ROW = "{:<36} {:<13} {:<18} {:>10} {:>7}  {}"
 
 
 @app.command()
 def run(
     paths: Annotated[list[Path] | None, typer.Argument(help="Images, folders or tables.", readable=False)] = None,
     bundle: BundleOption = Path("bundle"),
-    camera: Annotated[str | None, typer.Option(help="A device number or a video file.")] = None,
+    camera: Annotated[str | None, typer.Option(help="A device, a stream, a video or a folder to watch.")] = None,
+    config: Annotated[Path | None, typer.Option(help="The line's cameras, recipes, trigger and outputs.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="Judge by this recipe of --config.")] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Serve the live view and the HTTP interface.")] = False,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
     top_k: Annotated[int, typer.Option(min=1, help="How many labels to give.")] = 5,
     engine: EngineOption = AUTO,
@@ -53,15 +52,18 @@ def run(
 
     Exit status: 0 when every input was inspected, 1 when some were not, 2 when it could not start.
     """
-    with plain_errors(), contextlib.ExitStack() as stack:
+    with plain_errors():
+        if paths and (camera is not None or serve):
+            raise InputError("Name images, folders or tables, or else give --camera or --serve, but not both.")
+        if not (paths or camera is not None or config or serve or check):
+            raise InputError("Name images, folders or tables, or else give --camera. See edge-run --help.")
+        if recipe is not None and not config:
+            raise InputError("--recipe names a recipe of line.yaml, so it needs --config.")
         if check:
             for line in itertools.chain(check_machine(), check_bundle(bundle, engine)):
                 print(printable(line))
-            Inspector(bundle, engine=engine, precision=precision)
-            return
-        if bool(paths) == (camera is not None):
-            raise InputError("Name images, folders or tables, or else give --camera. See edge-run --help.")
-        inspector = Inspector(
+        open_inspector = partial(
+            Inspector,
             bundle,
             top_k=top_k,
             engine=engine,
@@ -69,31 +71,23 @@ def run(
             bit_depth=bit_depth,
             pictures=pictures or (_PICTURES if explain else None),
         )
-        results = inspector.inspect_all(*paths) if paths else inspector.watch(stack.enter_context(Camera(camera or "")))
-        if not _write(itertools.islice(results, frames), as_json or not sys.stdout.isatty()):
+        as_json = as_json or not sys.stdout.isatty()
+        if not config and check:
+            open_inspector()
+            return
+        if not config and paths:
+            inspector = open_inspector()
+            whole = write_all(itertools.islice(inspector.inspect_all(*paths), frames), Layout(inspector, as_json))
+        else:
+            from edge_runtime.line.launch import Launch  # Photos alone start sooner without the line's code.
+
+            launch = Launch(open_inspector, config, camera, recipe, serve)
+            if check:
+                print(printable(launch.check()))
+                return
+            whole = launch.judge_files(paths, frames, as_json) if paths else launch.run_line(frames, as_json)
+        if not whole:
             raise typer.Exit(1)
-
-
-def _write(results: Iterable[Result], as_json: bool) -> bool:
-    """Whether all were inspected."""
-    whole = True
-    if not as_json:
-        print(_ROW.format("source", "status", "label", "confidence", "ms", "scores"))
-    for result in results:
-        print(json.dumps(result.to_dict()) if as_json else printable(_table_row(result)))
-        whole &= result.status != "not_inspected"
-    return whole
-
-
-def _table_row(result: Result) -> str:
-    source = result.source if result.frame is None else f"{result.source} #{result.frame}"
-    source = source if len(source) <= 36 else "..." + source[-33:]
-    if not result.top_k:
-        return f"{source:<36} {result.status:<13} {result.reason}"
-    scores = ", ".join(f"{each.label} {each.score:.2f}" for each in result.top_k)
-    scores += f"  {result.explain.picture}" if result.explain else ""
-    figures = f"{result.confidence:.2f}", f"{result.latency_ms:.1f}"
-    return _ROW.format(source, result.status, result.top_k[0].label, *figures, scores)
 
 
 if __name__ == "__main__":

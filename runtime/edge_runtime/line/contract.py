@@ -29,7 +29,7 @@ class Shot:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One verdict: for a free-running frame, for a part that went by, or for a request, with a shot from each camera."""
+    """One verdict: for a free-running frame, a part that went by or a request, with a shot from each camera."""
 
     shots: tuple[Shot, ...]
     request: Request | None = None

@@ -43,7 +43,12 @@ class Dispatch:
         self.report([shot])
 
     def answer(self, shots: Sequence[Shot], request: Request, future: Future[Outcome]) -> None:
-        outcome = Outcome(tuple(self.verdict(shot, request) for shot in shots), request)
+        try:
+            outcome = Outcome(tuple(self.verdict(shot, request) for shot in shots), request)
+        except Exception as error:  # The request is still answered, and so is the next.
+            outcome = Outcome(
+                tuple(self.verdict(post.crashed(error), Request(request.part)) for post in self._posts), request
+            )
         for post, shot in zip(self._posts, outcome.shots, strict=True):
             post.latest = shot
         future.set_result(outcome)

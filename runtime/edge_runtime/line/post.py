@@ -55,8 +55,8 @@ class Post:
         """Waits for this camera's turn. A live camera then inspects its newest frame, which may be a later one."""
         if frame.pixels is None:
             return self.start(frame).result()
-        with self._worker.turn():
-            if self.feed.live and (newer := self.read(0)):
+        with self._worker.turn() as waited:
+            if waited and self.feed.live and (newer := self.read(0)):
                 self.dropped += 1
                 frame = replace(newer, dropped=newer.dropped + frame.dropped + 1)
             future = self.start(frame)
@@ -87,10 +87,10 @@ class Post:
         assert frame.pixels is not None
         try:
             result, nearest = self._inspector.examine(frame.pixels, frame.source, self._depth(frame))
+            self.frames += result.status != "not_inspected"
+            return Shot(self._stamped(result, frame), frame.pixels, nearest)
         except Exception as error:  # One bad frame must not end the line.
             return self.crashed(error, frame)
-        self.frames += result.status != "not_inspected"
-        return Shot(self._stamped(result, frame), frame.pixels, nearest)
 
     def _depth(self, frame: Frame) -> BitDepth:
         bits = None if self._stated_depth else frame.bits

@@ -67,7 +67,7 @@ class Trigger(_Section, frozen=True):
 class LineSettings(_Section, frozen=True):
     cameras: Annotated[tuple[CameraSettings, ...], Meta(max_length=32)] = ()
     region: tuple[_Corner, _Corner, _Side, _Side] | None = None  # x, y, width, height
-    tiles: Tiles | None = None
+    tiles: Tiles = Tiles()
     trigger: Trigger = Trigger("free")
     recipes: dict[str, Recipe] = {}
     default_recipe: _Name | None = None
@@ -81,6 +81,6 @@ class LineSettings(_Section, frozen=True):
             raise SettingError(("default_recipe",), f"is {self.default_recipe!r}, which is not a recipe. {advice}")
 
     @property
-    def grid(self) -> tuple[int, int] | None:
+    def grid(self) -> tuple[int, int]:
         """Rows and columns."""
-        return (self.tiles.rows, self.tiles.columns) if self.tiles else None
+        return self.tiles.rows, self.tiles.columns

@@ -1,7 +1,7 @@
 """A running line: cameras, one Inspector, a trigger and outputs."""
 
 import contextlib
-import logging
+import itertools
 import os
 import threading
 import time
@@ -26,8 +26,7 @@ from edge_runtime.line.worker import Worker
 from edge_runtime.outputs.opening import open_outputs
 from edge_runtime.results import Result
 
-log = logging.getLogger(__name__)
-
+_TURNS_A_PING = 4
 _GRACE_S = 2.0  # For what is pending when the station stops.
 
 
@@ -74,10 +73,13 @@ class Station:
         return all(patient) and not self.takes_requests
 
     def __enter__(self) -> "Station":
-        self.inspector.warm()
+        for network in self.inspector.networks:  # Or the first part would wait for its graph to load.
+            network.load_all()
         with contextlib.ExitStack() as stack:
-            for each in (*(post.feed for post in self._posts), *self.outputs):
-                stack.enter_context(each)
+            for post in self._posts:
+                stack.enter_context(post.feed)
+            for output in self.outputs:
+                stack.enter_context(output)
             self._worker.start()
             for thread in (self._desk_thread, *self._camera_threads):
                 self._beats[thread] = time.monotonic()
@@ -92,8 +94,10 @@ class Station:
     def wait(self) -> None:
         """Until `stop` is called or every video has ended. Meanwhile it keeps systemd's watchdog quiet."""
         notify("READY=1")
-        while not self._stopping and (not self._posts or any(each.is_alive() for each in self._camera_threads)):
-            if self._turning():
+        for turn in itertools.count():
+            if self._stopping or (self._posts and not any(each.is_alive() for each in self._camera_threads)):
+                break
+            if not turn % _TURNS_A_PING and self._turning():
                 notify("WATCHDOG=1")
             time.sleep(POLL_S)
         notify("STOPPING=1")

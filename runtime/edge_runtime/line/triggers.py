@@ -11,7 +11,7 @@ from functools import partial
 from edge_runtime.line.contract import Shot
 from edge_runtime.line.desk import Desk, Ticket
 from edge_runtime.line.dispatch import Dispatch
-from edge_runtime.line.pairing import Pairing
+from edge_runtime.line.pairing import Pairing, Pairs
 from edge_runtime.line.parts import Parts
 from edge_runtime.line.post import POLL_S, Post, finished
 
@@ -76,7 +76,8 @@ class OnRequest(Free):
 
     def ask(self, ticket: Ticket) -> None:
         for post, asked in self._asked.items():
-            if post in self._pairings or not ticket.refusal:  # A refused part still trips the camera's wire.
+            # A refused part still trips the camera's wire.
+            if post in self._pairings or not (ticket.refusal or post.feed.ended):
                 asked.put(ticket)
 
     def step(self, post: Post) -> bool:
@@ -129,7 +130,7 @@ class OnRequest(Free):
         self._hand_out(post, lambda: pairing.expire(now))
         return False
 
-    def _hand_out(self, post: Post, change: Callable[[], list[tuple[Ticket | None, Shot | None]]]) -> None:
+    def _hand_out(self, post: Post, change: Callable[[], Pairs[Ticket, Shot]]) -> None:
         with self._lock:
             pairs = change()
         # A request without a frame is left to its deadline.

@@ -52,6 +52,8 @@ def convert(text: str, kind: inspect.Type) -> Any:
             raise WrongValueError(f"has a value that is not known. {suggest(text, map(str, kind.values))}")
         return choices[text.casefold()]
     assert isinstance(kind, inspect.StrType)
+    if re.search("[\0\ud800-\udfff]", text):
+        raise WrongValueError("holds a character that is not text")
     if len(text) < (kind.min_length or 0):
         raise WrongValueError(f"needs at least {kind.min_length} characters" if text else "has no value")
     if kind.max_length is not None and len(text) > kind.max_length:

@@ -46,14 +46,15 @@ class Worker:
         return future
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """A lock that is given in the order of asking. With a plain one, a fast camera could keep the others out."""
+    def turn(self) -> Iterator[bool]:
+        """A lock given in the order of asking, so that a fast camera cannot keep the others out. Whether it waited."""
         place = object()
         with self._changed:
+            waits = bool(self._turns)
             self._turns.append(place)
             self._changed.wait_for(lambda: self._turns[0] is place)
         try:
-            yield
+            yield waits
         finally:
             with self._changed:
                 self._turns.popleft()

@@ -1,0 +1,64 @@
+import pytest
+
+from edge_runtime import Result
+from edge_runtime.line.contract import Shot
+from edge_runtime.line.parts import Parts
+from edge_runtime.line.settings import Trigger
+from edge_runtime.results import Candidate, Tile
+
+
+def shot(sign, frame=None, reason=None):
+    """. is the belt, o a good surface, x a wrong one, ? unknown, # black, ! a camera's fault, t a part in one tile."""
+    status = {"?": "unknown", "#": "not_inspected", "!": "not_inspected"}.get(sign, "ok")
+    top_k = [] if status == "not_inspected" else [Candidate("belt" if sign in ".?t" else sign, 1)]
+    tiles = [Tile((0, 0, 1, 1), "ok", top_k=[Candidate("o", 1)])] if sign == "t" else []
+    fields = {"top_k": top_k, "tiles": tiles, "frame": frame, "reason": reason, "bundle": "1", "latency_ms": 0}
+    return Shot(Result(source=sign, status=status, verdict="pass" if sign == "o" else "fail", **fields), None)
+
+
+def verdicts(*belts, **options):
+    """Frames come ten a second. Each outcome is the signs of its shots, with - for one that the tracker made up."""
+    names = [str(number) for number in range(len(belts))]
+    parts = Parts(names, Trigger("part", "belt", **options), "belt", lambda _, reason: shot("!", reason=reason))
+    outcomes = []
+    for frame, signs in enumerate(zip(*belts, strict=True)):
+        for name, sign in zip(names, signs, strict=True):
+            outcomes += [parts.see(name, shot(sign, frame), frame / 10, fault=sign == "!"), parts.tick(frame / 10)]
+    outcomes.append(parts.stop())
+    return ["".join("-" if each.result.reason else each.result.source for each in shots) for shots in outcomes if shots]
+
+
+@pytest.mark.parametrize(
+    ("belt", "expected"),
+    [
+        ("......", ""),
+        ("..oooo...xxxx...o...", "oxo"),
+        ("..oo.oo..oo...", "o"),
+        ("..?ooo?...", "o"),
+        ("..ooo?oo...", "?"),
+        ("..ooooooooxoo...", "x"),
+        ("..ox...", "x"),
+        ("..ttt...", "t"),
+        ("..#ooo...ooo...", "#o"),
+        ("..oo!...ooo...", "!o"),
+        ("..oo!!oo...ooo...", "!!!o"),
+        ("..!!!...", "!!!"),
+        ("#" * 25 + "...", "##"),
+        ("..ooo..", "-"),
+    ],
+)
+def test_one_verdict_for_each_part(belt, expected):
+    assert "".join(verdicts(belt)) == expected
+
+
+def test_a_flicker_can_be_ignored():
+    assert verdicts("..x...?...oo...#...", least_frames=2) == ["o", "#"]
+
+
+def test_a_part_that_never_ends_is_reported_again_and_again_and_does_not_pass():
+    assert verdicts("o" * 25 + "...ooo...", longest_s=1) == ["-", "-", "-", "o"]
+
+
+def test_cameras_share_one_verdict():
+    assert verdicts(".ooo.....ooo...ooo...", "..xxx....ooo.........") == ["ox", "oo", "o-"]
+    assert verdicts(".ooo....", "..!.....") == ["-!", "o!"]

@@ -1,0 +1,132 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from edge_runtime import InputError, Result
+from edge_runtime.line.config import open_config
+from edge_runtime.line.layout import Layout
+from edge_runtime.line.recipes import Recipes
+from edge_runtime.line.settings import LineSettings, Recipe
+from edge_runtime.results import Candidate, RoughestWindow, Roughness, Tile
+
+LABELS = SimpleNamespace(labels=("oak", "ash"), grades=(), gives_ra=False)
+BOTH = SimpleNamespace(labels=("oak", "ash"), grades=("N5", "N6", "N7"), gives_ra=True)
+GRADES = SimpleNamespace(labels=(), grades=("N5", "N6", "N7"), gives_ra=False)
+
+BOX = (0, 0, 16, 16)
+OAK, ASH = [Candidate("oak", 0.9), Candidate("ash", 0.1)], [Candidate("ash", 0.6), Candidate("oak", 0.4)]
+N6 = Roughness("N6", 0.7, 0.8)
+GOOD = Result(source="a.png", status="ok", top_k=OAK, confidence=0.9, roughness=N6, bundle="1", latency_ms=2)
+TILE = Tile(BOX, "ok", top_k=OAK, confidence=0.9)
+STRICT = Recipe(("oak",), 0.9, ("N5", "N6"), 0.4, 0.8)
+
+
+def failures(result, recipe=STRICT, bundle=BOTH):
+    judged = Recipes(LineSettings(recipes={"r": recipe} if recipe else {}), bundle).judge(result)
+    assert (judged.verdict, judged.recipe) == ("fail" if judged.failed else "pass", recipe and "r")
+    return judged.failed
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ({}, None),
+        ({"tiles": [TILE, TILE]}, None),
+        ({"status": "unknown"}, "The surface is unknown."),
+        ({"status": "not_inspected", "top_k": [], "roughness": None}, "It was not inspected."),
+        ({"top_k": ASH}, "The surface is ash, not oak."),
+        ({"confidence": 0.899}, "The confidence is 0.899, below 0.9."),
+        ({"confidence": float("nan")}, "The confidence is nan, below 0.9."),
+        ({"tiles": [TILE, replace(TILE, status="unknown")]}, "Tile 2: The surface is unknown."),
+        ({"tiles": [Tile(BOX, "not_inspected", "Black."), TILE]}, "Tile 1: It was not inspected."),
+        ({"tiles": [TILE, replace(TILE, top_k=ASH)]}, "Tile 2: The surface is ash, not oak."),
+        ({"tiles": [TILE, replace(TILE, confidence=0.5)]}, "Tile 2: The confidence is 0.5, below 0.9."),
+        ({"roughness": Roughness(reason="It is blurred.")}, "It has no grade. It is blurred."),
+        ({"roughness": None}, "It has no grade."),
+        ({"roughness": replace(N6, grade="N7")}, "The grade is N7, not N5 or N6."),
+        ({"roughness": replace(N6, ra_um=0.81)}, "The Ra is 0.81 µm, above 0.8."),
+        ({"roughness": replace(N6, ra_um=0.39)}, "The Ra is 0.39 µm, below 0.4."),
+        ({"roughness": replace(N6, ra_um=None)}, "The Ra is not known."),
+        (
+            {"roughness": replace(N6, roughest=RoughestWindow(BOX, "N7", 0.8))},
+            "The roughest window's grade is N7, not N5 or N6.",
+        ),
+        (
+            {"roughness": replace(N6, roughest=RoughestWindow(BOX, "N6", 1.0))},
+            "The roughest window's Ra is 1 µm, above 0.8.",
+        ),
+    ],
+)
+def test_each_rule(change, why):
+    assert failures(replace(GOOD, **change)) == ([why] if why else [])
+
+
+def test_without_a_recipe_whatever_is_known_passes():
+    assert not failures(replace(GOOD, top_k=ASH, confidence=0.1), None)
+    assert not failures(replace(GOOD, roughness=None), None, LABELS)
+    assert failures(replace(GOOD, roughness=Roughness(reason="Dark.")), None)
+    assert failures(replace(GOOD, tiles=[replace(TILE, status="unknown")]), None)
+
+
+def test_with_roughness_alone_the_confidence_is_the_grades():
+    graded = replace(GOOD, top_k=[], confidence=None)
+    assert not failures(graded, Recipe(least_confidence=0.7), GRADES)
+    assert failures(graded, Recipe(least_confidence=0.8), GRADES) == ["The confidence is 0.7, below 0.8."]
+
+
+@pytest.mark.parametrize(
+    ("bundle", "rule", "message"),
+    [
+        (LABELS, "labels: [ash, Oak]", "labels[2] is 'Oak', which is not a label of this bundle. Did you mean 'oak'?"),
+        (BOTH, "grades: rough", "grades[1] is 'rough', which is not a grade of this bundle. The choices are N5, N6,"),
+        (LABELS, "grades: N6", "grades[1] cannot be judged, because this bundle has no grades."),
+        (GRADES, "labels: oak", "labels[1] cannot be judged, because this bundle has no labels."),
+        (GRADES, "most_ra: 0.8", "most_ra cannot be judged, because this bundle does not estimate Ra."),
+        (BOTH, "no_defects: yes", "no_defects cannot be judged, because this bundle finds no defects."),
+    ],
+)
+def test_a_rule_that_the_bundle_cannot_judge_is_refused(config, bundle, rule, message):
+    with pytest.raises(InputError) as caught, open_config(config(f"recipes:\n  r:\n    {rule}")) as settings:
+        Recipes(settings, bundle)
+    assert f"line 3: recipes.r.{message}" in str(caught.value)
+
+
+def test_no_recipe_is_guessed_among_several():
+    with pytest.raises(InputError, match="default_recipe"):
+        Recipes(LineSettings(recipes={"a": Recipe(), "b": Recipe()}), LABELS)
+
+
+@pytest.mark.parametrize(
+    ("bundle", "change", "header", "row"),
+    [
+        (
+            BOTH,
+            {},
+            "source status label confidence grade Ra µm verdict ms scores",
+            "a.png ok oak 0.90 N6 0.8 pass 2.0 oak 0.90, ash 0.10",
+        ),
+        (
+            GRADES,
+            {"top_k": [], "confidence": None},
+            "source status confidence grade verdict ms",
+            "a.png ok 0.70 N6 pass 2.0",
+        ),
+        (
+            GRADES,
+            {"top_k": [], "confidence": None, "roughness": Roughness(reason="Too small.")},
+            "source status confidence grade verdict ms",
+            "a.png ok - fail 2.0 It has no grade. Too small.",
+        ),
+        (
+            LABELS,
+            {"status": "not_inspected", "reason": "Black.", "top_k": []},
+            "source status label confidence verdict ms scores",
+            "a.png not_inspected fail: Black.",
+        ),
+    ],
+)
+def test_the_table_shows_what_the_bundle_gives(bundle, change, header, row):
+    layout = Layout(bundle, as_json=False, verdicts=True)
+    line = layout.line(Recipes(LineSettings(), bundle).judge(replace(GOOD, **change)))
+    assert (layout.header.split(), line.split()) == (header.split(), row.split())
