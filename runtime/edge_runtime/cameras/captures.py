@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -21,14 +22,12 @@ _DEEP_FORMATS = {"Y10 ": 10, "Y12 ": 12, "Y16 ": 16}
 _FFMPEG_OPTIONS = "rtsp_transport;tcp|allowed_media_types;video|probesize;32|analyzeduration;1|fpsprobesize;0"
 _NEVER_MS = 2**31 - 1  # The station decides when a camera is lost.
 _CAUSES = {
-    b"401 Unauthorized": "it refused the user name or password",
-    b"authorization failed": "it refused the user name or password",
-    b"403 Forbidden": "it refused access",
-    b"404 Not Found": "it has no stream at that path",
-    b"Connection refused": "it refused the connection",
-    b"resolve hostname": "its host name is unknown",
-    b"No route to host": "there is no route to it",
-    b"unreachable": "there is no route to it",
+    rb"401 \(?Unauthorized|authorization failed": "it refused the user name or password",
+    rb"403 \(?Forbidden": "it refused access",
+    rb"404 \(?Not Found": "it has no stream at that path",
+    rb"Connection refused": "it refused the connection",
+    rb"resolve hostname": "its host name is unknown",
+    rb"No route to host|unreachable": "there is no route to it",
 }
 _KEY_FRAME_S = 10.0
 _TO_OPENCV = " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
@@ -134,7 +133,7 @@ class Stream(_Capture):
         options = [cv2.CAP_PROP_N_THREADS, 1, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _NEVER_MS]
         with _standard_error() as printed:
             capture = cv2.VideoCapture(address, cv2.CAP_FFMPEG, options)
-        causes = (cause for sign, cause in _CAUSES.items() if sign in printed)
+        causes = (cause for sign, cause in _CAUSES.items() if re.search(sign, printed))
         super().__init__(capture, next(causes, "it gives no video there; check the path, user name and password"))
         self._timed = address.startswith("rtsp")  # FFmpeg makes up the times of an MJPEG stream.
         # Until its first key frame, H.265 is decoded as changes to a grey picture.

@@ -75,6 +75,8 @@ class Features:
     def _require(self, name: str, feature: str, value: Value) -> None:
         """For what changes the meaning of a frame. A number may still be rounded."""
         try:
+            if isinstance(value, bool) and self.get(feature) not in ("true", "false"):  # YAML's reading of On and Off.
+                value = "On" if value else "Off"
             self.set(feature, value)
             control = Control(name, value, _like(value, self.get(feature)))
         except CameraError as error:

@@ -74,6 +74,9 @@ class Ledger:
         self._unsaved[name] = version
 
     def done(self, name: str, version: Version) -> None:
+        latest = self.get(name)
+        if latest and latest.checksum == version.checksum:  # Its dates may have changed while it waited.
+            version = latest
         self._unsaved.setdefault(name, version)
         self._inspected[name] = version
 

@@ -1,6 +1,7 @@
 """From a camera's settings to its feed. Each kind is imported only when it is used."""
 
 import os
+import stat
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -41,14 +42,14 @@ def open_feed(settings: CameraSettings, *, must_open: bool, folder: Path = Path(
     if is_url(text):
         _allow(settings, "a stream", _WATCH, " Set it on the camera's own page.")
         return supervised("captures:Stream", without_passwords(text), _checked_url(text))
-    # os.path answers False where pathlib raises, as for a name too long or a share that is down.
-    if text and not is_number and os.path.isfile(path):  # noqa: PTH113
+    mode = _mode(path) if text and not is_number else 0
+    if stat.S_ISREG(mode):
         from edge_runtime.cameras.video import VideoFeed
 
         _allow(settings, "a video file", set())
         return VideoFeed(path, settings.name)
-    is_folder = bool(text) and not is_number and os.path.isdir(path)  # noqa: PTH112
-    if not is_folder and (is_number or text.startswith("/dev/") or (os.path.exists(path) and path.is_char_device())):  # noqa: PTH110
+    is_folder = stat.S_ISDIR(mode)
+    if is_number or stat.S_ISCHR(mode) or (not mode and text.startswith("/dev/") and "/shm/" not in text):
         _allow(settings, "a USB camera", _WATCH | _CONTROLS)
         _check_usb(settings)
         return supervised("captures:Usb", f"camera {text}", text if is_number else str(path.absolute()))
@@ -58,7 +59,8 @@ def open_feed(settings: CameraSettings, *, must_open: bool, folder: Path = Path(
         return supervised("captures:Pipeline", without_passwords(text))
     shown = without_passwords(text)
     # A share may come up after the station does, but nothing will make a video or a mistyped address appear.
-    if is_folder or not (must_open or not text or shown != text or path.suffix.lower() in _VIDEO_SUFFIXES):
+    may_appear = text and not mode and shown == text and "\0" not in text and path.suffix.lower() not in _VIDEO_SUFFIXES
+    if is_folder or (may_appear and not must_open):
         from edge_runtime.cameras.folder import FolderFeed
 
         _allow(settings, "a watched folder", {"timeout_s", "backlog"})
@@ -67,6 +69,13 @@ def open_feed(settings: CameraSettings, *, must_open: bool, folder: Path = Path(
         f"{as_text(shown) or 'An empty source'} is neither a camera's device number nor a video file, a folder, "
         f"a stream's URL, a GStreamer pipeline or {GENICAM}ID."
     )
+
+
+def _mode(path: Path) -> int:
+    try:
+        return path.stat().st_mode
+    except (OSError, ValueError):  # ValueError: a name that no file can have.
+        return 0
 
 
 def _allow(settings: CameraSettings, kind: str, keys: set[str], advice: str = "") -> None:
@@ -109,15 +118,15 @@ def _check_genicam(settings: CameraSettings) -> None:
         raise InputError("A GenICam camera's white_balance is its red and blue ratios, such as [1.6, 2.1].")
     if settings.fps and settings.trigger_line:
         raise InputError("A camera with a trigger_line takes a frame for each pulse, so it can have no fps.")
-    if "TriggerMode" in settings.features:
-        raise InputError("Turn a camera's trigger on with trigger_line, not with the feature TriggerMode.")
+    if "TriggerMode" in settings.features and settings.features.get("TriggerSelector") != "LineStart":
+        raise InputError("Turn a camera's frame trigger on with trigger_line, not with the feature TriggerMode.")
     if settings.pixel_format:
         pixel_formats.layout_of(settings.pixel_format)
     aravis.library_path()
 
 
 def _check_gstreamer() -> None:
-    if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):  # type: ignore[arg-type]
+    if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
         raise InputError(
             "This OpenCV was built without GStreamer, as all those from pip are, so it cannot run a pipeline. "
             "On a Jetson, use JetPack's own OpenCV, as docs/jetson.md describes."

@@ -45,7 +45,7 @@ class Pace:
     def _lag(self, now: float, delay: float, gap: float) -> float:
         """The two clocks differ by an unknown amount, so a frame's delay is measured from the least so far."""
         self._least_delay = min(self._least_delay + _DRIFT * gap, delay)
-        self._marked_delay = max(self._marked_delay, self._least_delay)
+        self._marked_delay = max(self._marked_delay - _DRIFT * gap, self._least_delay)
         if delay < self._marked_delay - _JUMP_S:  # The stream runs faster than time, so it is catching up.
             self._marked_delay, self._burst = delay, now
         return delay - self._least_delay
