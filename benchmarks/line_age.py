@@ -15,13 +15,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from line_rig import EdgeRun, RtspServer, age_of, picture, wait_for, was_inspected
-
-ONE_THREAD = [cv2.CAP_PROP_N_THREADS, 1]  # Each further decoding thread would hold back a frame.
+from line_rig import EdgeRun, RtspServer, age_of, open_capture, picture, was_inspected
 
 
 def stream_delay(url, fps):
-    capture = wait_for(lambda: (opened := cv2.VideoCapture(url, cv2.CAP_FFMPEG, ONE_THREAD)).isOpened() and opened)
+    capture = open_capture(url)
     ages = [age_of(capture.read()[1]) for _ in range(5 * fps)]
     capture.release()
     return 1000 * np.median(ages[-2 * fps :])

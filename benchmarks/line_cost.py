@@ -15,13 +15,13 @@ from pathlib import Path
 import cv2
 
 from edge_runtime import Inspector
-from line_rig import Broker, EdgeRun, RtspServer, every_output, picture, wait_for, was_inspected
+from line_rig import Broker, EdgeRun, RtspServer, every_output, open_capture, picture, was_inspected
 
 WARM_UP = 50
 
 
 def decoded(source):
-    capture = wait_for(lambda: (opened := cv2.VideoCapture(source, cv2.CAP_FFMPEG)).isOpened() and opened)
+    capture = open_capture(source)
     frames = [capture.read()[1] for _ in range(25)]
     capture.release()
     return frames

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -21,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from mqtt_broker import Broker, Peer, free_port, wait_for
 from rtsp_server import RtspServer, age_of
 
-__all__ = ["Broker", "Peer", "RtspServer", "age_of", "free_port", "wait_for"]
+__all__ = ["Broker", "Peer", "RtspServer", "age_of"]
 
 VIEW_POLL_S = 0.25  # As the live view's page does.
 
@@ -30,6 +31,14 @@ def picture(bundle, size=(640, 480)):
     """One of the gallery's own photos, at a camera's size."""
     opened = open_bundle(bundle)
     return cv2.resize(Canvas.stored(opened, opened.manifest.recognition.photos[0]).pixels, size)
+
+
+def open_capture(source):
+    """Waits for a stream to come up. Each further decoding thread would hold back a frame."""
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)
+    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+    options = source, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]
+    return wait_for(lambda: (capture := cv2.VideoCapture(*options)).isOpened() and capture)
 
 
 def every_output(broker):

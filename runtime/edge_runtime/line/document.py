@@ -66,8 +66,8 @@ def _compose(data: bytes) -> yaml.Node:
         if re.match(r" *[\t\xa0]\s*[^\s#]", content) and not re.match(r"\s*#", content):
             raise InputError(f"line {number}: it is indented with a tab or a non-breaking space. Use plain spaces.")
     try:
-        # YAML allows a tab after a colon or before a comment, and PyYAML does not.
-        root = yaml.compose("\n".join([*lines, ""]).replace("\t", " "), _Loader)
+        # YAML allows a tab between words, and PyYAML does not. Text from a web page has non-breaking spaces.
+        root = yaml.compose(re.sub(r"\t|(?<=[:-])\xa0", " ", "\n".join([*lines, ""])), _Loader)
     except yaml.MarkedYAMLError as error:
         raise InputError(_describe(error)) from None
     if root is None:

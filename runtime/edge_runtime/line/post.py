@@ -86,7 +86,7 @@ class Post:
     def _examine(self, frame: Frame) -> Shot:
         assert frame.pixels is not None
         try:
-            result, nearest = self._inspector.examine(frame.pixels, frame.source, self._depth(frame))
+            result, nearest = self._inspector.examine(frame.pixels, frame.source, self._depth(frame), frame.number)
             self.frames += result.status != "not_inspected"
             return Shot(self._stamped(result, frame), frame.pixels, nearest)
         except Exception as error:  # One bad frame must not end the line.

@@ -73,8 +73,7 @@ class Station:
         return all(patient) and not self.takes_requests
 
     def __enter__(self) -> "Station":
-        for network in self.inspector.networks:  # Or the first part would wait for its graph to load.
-            network.load_all()
+        self.inspector.warm()  # Or the first part would wait for its graph to load.
         with contextlib.ExitStack() as stack:
             for post in self._posts:
                 stack.enter_context(post.feed)

@@ -46,6 +46,7 @@ def test_a_clean_file(config):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(": ", ":\t").replace("\n", "\t# why\n\t\n\t# more\n"),
+        CLEAN.replace(": ", ":\xa0"),
         f"---\n{CLEAN}...",
         CLEAN.replace("0.9", "0,9").replace("0.8128", "0,8128 µm"),
         CLEAN.replace("0.8128", "32 µin"),
