@@ -18,7 +18,7 @@ _RUN_SECONDS = 0.5
 class Decision:
     shot: Shot
     at: float  # On time.monotonic's clock.
-    part_failed: bool  # On this camera or another.
+    part_passed: bool  # On every camera.
 
 
 @dataclass
@@ -26,10 +26,6 @@ class Reject:
     result: Result
     picture: Picture | None
     count: int = 1  # Frames in a row that failed alike. Listed apart, they would flush the rest in a second.
-
-
-def camera_of(result: Result) -> str:
-    return result.camera or result.source
 
 
 class History:
@@ -44,21 +40,20 @@ class History:
         self._totals: Counter[str] = Counter()
 
     def add(self, outcome: Outcome) -> None:
-        now, failed = time.monotonic(), any(shot.result.verdict == "fail" for shot in outcome.shots)
+        now, passed = time.monotonic(), outcome.passed
         with self._lock:
-            if failed or outcome.passed:
-                self._totals["fail" if failed else "pass"] += 1
+            self._totals["pass" if passed else "fail"] += 1
             for shot in outcome.shots:
-                camera = camera_of(shot.result)
+                camera = shot.result.camera or ""
                 run = self._runs.pop(camera, None)
-                if shot.result.verdict == "fail" or shot.result.status != "ok":
+                if shot.result.verdict != "pass":
                     if run and not outcome.request and self._continues(run, shot, now - self._decisions[camera].at):
                         run.count += 1
                     else:
                         run = Reject(shot.result, _thumbnail(shot))
                         self._rejects.append(run)
                     self._runs[camera] = run
-                self._decisions[camera] = Decision(shot, now, failed)
+                self._decisions[camera] = Decision(shot, now, passed)
 
     def read(self) -> tuple[dict[str, Decision], list[Reject], dict[str, int]]:
         """Each camera's last decision, the rejects from the newest, and the outcomes by verdict."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from edge_runtime.line.contract import Health, Line, Shot
 from edge_runtime.results import Result
-from edge_runtime.web.history import Decision, History, camera_of, kind
+from edge_runtime.web.history import Decision, History, Reject, kind
 from edge_runtime.web.pictures import Picture
 
 HOLD_SECONDS = 3.0  # A verdict leaves the screen after this, unless another follows it.
@@ -61,13 +61,11 @@ class View:
         bundle = self._line.inspector.bundle
         return {
             "bundle": bundle.version,
-            "region": getattr(bundle.manifest.view, "region", None),
+            "region": bundle.manifest.view.region,
             "cameras": cameras,
             "outputs": health.outputs,
             "totals": totals,
-            "rejects": [
-                _brief(each.result) | {"count": each.count, "picture": refer(each.picture)} for each in rejects
-            ],
+            "rejects": [_describe(each) | {"picture": refer(each.picture)} for each in rejects],
             "pictures": pictures,
         }
 
@@ -91,7 +89,8 @@ class View:
             "fps": _rate(panel.counts, health.frames.get(name, 0), now),
             "dropped": health.dropped.get(name, 0),
             "result": panel.result.to_dict() if panel.result else None,
-            "last": _brief(decision.shot.result) | {"age_s": int(now - decision.at)} if decision else None,
+            "last": decision
+            and {"part": decision.shot.result.part, "passed": decision.part_passed, "age_s": int(now - decision.at)},
         }
 
 
@@ -105,9 +104,9 @@ def _state(health: Health, name: str, decision: Decision | None, now: float) -> 
     result = decision.shot.result
     if result.status == "not_inspected":
         return result.status
-    if result.verdict == "pass" and decision.part_failed:
-        return "failed_elsewhere"
-    return result.verdict or result.status
+    if result.verdict != "pass":
+        return "fail"
+    return "pass" if decision.part_passed else "failed_elsewhere"
 
 
 def _draw(panel: _Panel, shot: Shot, area: int, now: float) -> None:
@@ -145,7 +144,7 @@ def _rate(counts: deque[tuple[float, int]], frames: int, now: float) -> float | 
     return round((frames - before) / (now - since), 1) if now - since >= 0.5 else None
 
 
-def _brief(result: Result) -> dict[str, Any]:
-    why = result.reason or next(iter(result.failed), None)
-    fields = {"time": result.time, "part": result.part, "status": result.status, "verdict": result.verdict}
-    return fields | {"camera": camera_of(result), "why": why}
+def _describe(reject: Reject) -> dict[str, Any]:
+    result = reject.result
+    why = result.reason or " ".join(result.failed[:3])
+    return {"time": result.time, "part": result.part, "camera": result.camera, "why": why, "count": reject.count}

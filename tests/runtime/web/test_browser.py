@@ -1,12 +1,15 @@
 """The live view in Chromium."""
 
 import http.server
+import re
 import threading
+from types import SimpleNamespace
 
 import cv2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from edge_galleries.manifest import View
 from edge_runtime.line.contract import Request
 from edge_runtime.results import Candidate, RoughestWindow, Roughness, Tile
 from edge_runtime.web import view
@@ -47,6 +50,8 @@ def test_it_shows_the_whole_result_as_text_and_asks_nobody_else(line, page):
         )
     )
     line.outputs["mqtt"] = markup
+    manifest = SimpleNamespace(view=View(region=(5, 5, 290, 190)))
+    line.inspector = SimpleNamespace(bundle=SimpleNamespace(version="1", manifest=manifest))
     page.goto(line.server.url)
     for selector, text in {
         ".word": "FAIL",
@@ -63,6 +68,7 @@ def test_it_shows_the_whole_result_as_text_and_asks_nobody_else(line, page):
     expect(page.locator(".rate")).to_contain_text("frames/s")
     expect(page.locator(".nearest img[src]")).to_have_count(6)
     expect(page.locator(".stage img")).to_have_js_property("naturalWidth", 300)
+    expect(page.locator("rect.region").last).to_have_attribute("width", "290")
     assert page.title() == "surface-edge"
 
     # The mark lies on the picture, which is centred in its box.
@@ -99,6 +105,15 @@ def test_a_pass_never_outlives_its_camera_or_its_station(serve, page):
     assert "PASS" not in body.inner_text()
     serve(port=line.address[1])
     expect(word).to_have_text("WAITING")
+
+
+def test_roughness_alone_is_shown_and_then_only_remembered(line, page, monkeypatch):
+    line.send(line.shoot(part="7", top_k=[], confidence=None, roughness=Roughness(reason="It is too dark.")))
+    page.goto(line.server.url)
+    expect(page.locator("section.roughness")).to_contain_text("It is too dark.")
+    expect(page.locator(".surface")).to_be_hidden()
+    monkeypatch.setattr(view, "HOLD_SECONDS", 0)
+    expect(page.locator(".verdict")).to_contain_text(re.compile(r"WAITING\s+Part 7 passed \d+ s ago"))
 
 
 def test_a_hidden_page_forgets_its_verdict(line, page):

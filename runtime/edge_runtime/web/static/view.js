@@ -7,8 +7,6 @@ const STATES = {
   pass: ["PASS", "good", TICK],
   fail: ["FAIL", "bad", CROSS],
   failed_elsewhere: ["FAIL", "bad", CROSS],
-  ok: ["KNOWN", "idle", TICK],
-  unknown: ["UNKNOWN", "fault", BANG],
   not_inspected: ["NOT INSPECTED", "fault", BANG],
   lost: ["CAMERA LOST", "fault", BANG],
   stopped: ["STOPPED", "fault", BANG],
@@ -56,7 +54,7 @@ function why({ state, fault, result, last }) {
     return result.reason ?? result.failed?.join(" ") ?? (result.recipe && `Recipe: ${result.recipe}`);
   }
   if (!last) return "There has been no verdict yet.";
-  const ending = { pass: "passed", fail: "failed" }[last.verdict] ?? "was seen";
+  const ending = last.passed ? "passed" : "failed";
   return `${last.part ? `Part ${last.part}` : "The last one"} ${ending} ${ago(last.age_s)}.`;
 }
 
@@ -156,8 +154,8 @@ function drawReject(item, reject, several) {
   set(item.firstElementChild, "src", pictures.get(reject.picture));
   write(item, ".what", reject.part ?? time);
   write(item, ".when", listed([reject.part && time, several && reject.camera, run]));
-  write(item, ".why", reject.why ?? reject.status);
-  set(item, "title", reject.why ?? reject.status);
+  write(item, ".why", reject.why);
+  set(item, "title", reject.why);
 }
 
 function draw(state) {
