@@ -25,16 +25,19 @@ def confidence(cues: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
 
 
 def fit_confidence(cues: np.ndarray, correct: np.ndarray) -> tuple[float, ...]:
+    return tuple(fit_logistic(cues, correct, np.array(Settings().confidence), _PULL).tolist())
+
+
+def fit_logistic(cues: np.ndarray, correct: np.ndarray, prior: np.ndarray, pull: np.ndarray) -> np.ndarray:
     """Penalised logistic regression. Platt's soft targets keep ten right answers from promising certainty."""
     right = correct.sum()
     targets = np.where(correct, (right + 1) / (right + 2), 1 / (len(correct) - right + 2))
-    prior = np.array(Settings().confidence)
     weights = prior.copy()
     for _ in range(100):
         chance = confidence(cues, tuple(weights))
-        gradient = cues.T @ (chance - targets) + _PULL * (weights - prior)
-        step = np.linalg.solve((cues.T * chance * (1 - chance)) @ cues + np.diag(_PULL), gradient)
+        gradient = cues.T @ (chance - targets) + pull * (weights - prior)
+        step = np.linalg.solve((cues.T * chance * (1 - chance)) @ cues + np.diag(pull), gradient)
         weights -= step / max(1, 2 * np.abs(step).max())  # Newton's full step can overshoot.
         if np.abs(step).max() < 1e-8:
             break
-    return tuple(weights.tolist())
+    return weights

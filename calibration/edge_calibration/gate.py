@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_calibration.features import Features
+from edge_calibration.roughness.answers import window_chances
 from edge_calibration.validation import Validation
+from edge_galleries.arrays import Arrays, unit
+from edge_galleries.grading import GradingSettings
 
 MOST_DRIFT = 0.04
 MOST_LOSS = 0.01  # Of macro accuracy, and of the share of known photos that are not called unknown.
 # A variant this close to FP32 needs no validation photos to vouch for it.
 _NEGLIGIBLE_DRIFT = 0.0005
+_MOST_RA_SHIFT = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def judge_variant(validation: Validation, given: Mapping[int, Features]) -> Verd
 
 def _failure(validation: Validation, given: Mapping[int, Features], distance: float) -> str | None:
     if distance > MOST_DRIFT:
-        return f"its vectors have cosine {1 - distance:.3f} to FP32's, and {1 - MOST_DRIFT} is needed"
+        return _too_far(distance)
     trial = validation.choosing
     if trial is None:
         return None if distance < _NEGLIGIBLE_DRIFT else "there are too few photos to show that it is as good as FP32"
@@ -50,3 +54,21 @@ def _failure(validation: Validation, given: Mapping[int, Features], distance: fl
     if after - before > max(MOST_LOSS, 1 / len(trial.rows)) + 1e-9:
         return f"known photos called unknown rise from {before:.1%} to {after:.1%}"
     return None
+
+
+def judge_grader(stored: Arrays, given: Arrays, settings: GradingSettings) -> Verdict:
+    """From MTFE-Net's outputs for the same windows, in FP32 and from the variant."""
+    distance = max(0.0, float(1 - (unit(stored["joined"]) * unit(given["joined"])).sum(axis=1).mean()))
+    before, after = (window_chances(each["scores"], settings.grades, settings.calibration) for each in (stored, given))
+    # The share of grades that can be expected to change. A count of those that did would be all chance.
+    changed = float(np.abs(before - after).sum(axis=1).mean() / 2)
+    shift = float(np.abs(stored["scores"][:, -1] - given["scores"][:, -1]).mean()) if settings.grades.limits else 0
+    if distance > MOST_DRIFT:
+        return Verdict(distance, _too_far(distance))
+    if changed > MOST_LOSS:
+        return Verdict(distance, f"it would change {changed:.1%} of the grades")
+    return Verdict(distance, f"it moves Ra by {shift:.1%}" if shift > _MOST_RA_SHIFT else None)
+
+
+def _too_far(distance: float) -> str:
+    return f"its vectors have cosine {1 - distance:.3f} to FP32's, and {1 - MOST_DRIFT} is needed"

@@ -22,10 +22,13 @@ class Parts:
     alike: list[int]
 
 
-def find_parts(labels: np.ndarray, stated: Sequence[str | None], thumbnail: Callable[[int], np.ndarray]) -> Parts:
+def find_parts(
+    labels: np.ndarray, stated: Sequence[str | None], thumbnail: Callable[[int], np.ndarray], files: Sequence[str] = ()
+) -> Parts:
     """Takes the groups that the user stated, and joins near-duplicates within a class among the other photos.
 
-    `thumbnail` gives a photo's grey uint8 image of size THUMBNAIL, by its row.
+    `thumbnail` gives a photo's grey uint8 image of size THUMBNAIL, by its row. Rows that were cut from the same of
+    `files` stay together.
     """
     first_rows: dict[str, int] = {}
     groups = np.array([row if name is None else first_rows.setdefault(name, row) for row, name in enumerate(stated)])
@@ -39,7 +42,20 @@ def find_parts(labels: np.ndarray, stated: Sequence[str | None], thumbnail: Call
         else:
             groups[rows] = rows[firsts]
             inferred += len(rows) - len(np.unique(firsts))
+    groups = _joined(groups, np.unique(files, return_inverse=True)[1]) if files else groups
     return Parts(np.unique(groups, return_inverse=True)[1], inferred, alike)
+
+
+def _joined(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each row's lowest group among the rows that it is tied to, through either numbering."""
+    while True:
+        before = joined = groups
+        for keys in (others, before):
+            lowest = np.full(len(groups), len(groups))
+            np.minimum.at(lowest, keys, joined)
+            groups = joined = lowest[keys]
+        if (groups == before).all():
+            return groups
 
 
 def _structure(thumbnail: np.ndarray) -> np.ndarray:

@@ -3,10 +3,11 @@
 import base64
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from edge_calibration.findings import SlipThrough, Suspect
 from edge_calibration.metrics import Accuracy
+from edge_calibration.roughness.scorecard import NO_GRADE, GradeCard
 from edge_calibration.scorecard import Scorecard
 from edge_galleries.manifest import Manifest
 
@@ -35,28 +36,38 @@ class SuspectPhoto:
 
 
 @dataclass(frozen=True)
+class RoughnessReport:
+    card: GradeCard  # From training, in FP32.
+    variants: list[VariantRow]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class Report:
     manifest: Manifest
     processor: str
-    held_out: Scorecard | None  # From photos that chose no setting, in FP32.
-    variants: list[VariantRow]
-    slips: list[SlipThrough]
-    suspects: list[SuspectPhoto]
-    notes: list[str]
-    left_out: list[str]
+    held_out: Scorecard | None = None  # From photos that chose no setting, in FP32.
+    variants: list[VariantRow] = field(default_factory=list)
+    slips: list[SlipThrough] = field(default_factory=list)
+    suspects: list[SuspectPhoto] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    roughness: RoughnessReport | None = None
 
 
-def headline(report: Report) -> Iterator[str]:
-    recognition = report.manifest.recognition
+def _recognition_lines(report: Report) -> Iterator[str]:
+    if not (recognition := report.manifest.recognition):
+        return
     model = report.manifest.models[recognition.model]
     shapes = ", ".join(f"{width}×{height}" for height, width in model.shapes)
-    counts = f"{len(recognition.photos)} photo(s) in {len(recognition.labels)} class(es)"
+    kind = "photo" if report.manifest.view.tiles == (1, 1) else "tile"
+    counts = f"{len(recognition.photos)} {kind}(s) in {len(recognition.labels)} class(es)"
     yield f"Bundle {report.manifest.id[:8]}: {counts}. {model.name}, {model.patches}, at {shapes}."
     if card := report.held_out:
         low, high = card.top1_interval
         top5 = f"Top-5 {card.top5:.1%}, " if len(recognition.labels) > 5 else ""
         yield (
-            f"On {card.photos} held-out photo(s), which chose no setting: Top-1 accuracy {card.top1:.1%} "
+            f"On {card.photos} held-out {kind}(s), which chose no setting: Top-1 accuracy {card.top1:.1%} "
             f"({low:.0%} to {high:.0%} with 95% confidence), macro {card.macro:.1%}, {top5}"
             f"ECE {card.ece:.3f}, unknown {card.unknown_rate:.1%}."
         )
@@ -64,12 +75,28 @@ def headline(report: Report) -> Iterator[str]:
         yield "The accuracy could not be validated. It takes two classes, one of them with three separate photos."
 
 
-def summary_lines(report: Report) -> Iterator[str]:
-    yield from headline(report)
-    for row in report.variants:
+def _roughness_lines(report: Report) -> Iterator[str]:
+    if (grading := report.manifest.roughness) and report.roughness:
+        names = ", ".join(grading.settings.grades.names[grade] for grade in grading.settings.calibration.taught)
+        side = grading.settings.window
+        yield f"Bundle {report.manifest.id[:8]}: MTFE-Net, trained on {names}, in windows of {side}×{side}."
+        yield from report.roughness.card.lines()
+
+
+def _variant_lines(rows: list[VariantRow], with_accuracy: bool) -> Iterator[str]:
+    for row in rows:
         speed = f", {row.milliseconds:.1f} ms" if row.milliseconds else ""
-        accuracy = f", Top-1 {row.accuracy.top1:.1%}" if row.accuracy and report.held_out else ""
+        accuracy = f", Top-1 {row.accuracy.top1:.1%}" if row.accuracy and with_accuracy else ""
         yield f"  {row.name} on {row.engine}{speed}{accuracy}: {row.outcome}"
+
+
+def summary_lines(report: Report) -> Iterator[str]:
+    yield from _recognition_lines(report)
+    yield from _variant_lines(report.variants, bool(report.held_out))
+    if report.roughness:
+        yield from _roughness_lines(report)
+        yield from _variant_lines(report.roughness.variants, False)
+        yield from report.roughness.notes
     yield from report.notes
     yield from (f"Left out: {reason}" for reason in report.left_out[:_LEFT_OUT_SHOWN])
     if len(report.left_out) > _LEFT_OUT_SHOWN:
@@ -87,10 +114,10 @@ def render_report(report: Report) -> str:
     recognition = report.manifest.recognition
     return pages.get_template("report.html.jinja").render(
         report=report,
-        headline=headline(report),
-        card=report.held_out,
-        names=recognition.labels,
-        counts=Counter(photo.label for photo in recognition.photos),
+        headline=[*_recognition_lines(report), *_roughness_lines(report)],
+        notes=[*report.notes, *(report.roughness.notes if report.roughness else ())],
+        recognition=recognition,
+        counts=Counter(photo.label for photo in recognition.photos) if recognition else {},
         slips={slip.label: slip for slip in report.slips},
-        settings=recognition.settings,
+        no_grade=NO_GRADE,
     )

@@ -5,8 +5,17 @@ from typing import Annotated, Literal
 
 import typer
 
+from edge_galleries.errors import InputError
 from edge_galleries.settings import Settings
-from edge_runtime.commands.console import BitDepthOption, EngineOption, new_app, plain_errors, printable
+from edge_runtime.commands.console import (
+    BitDepthOption,
+    EngineOption,
+    ViewOption,
+    new_app,
+    plain_errors,
+    printable,
+    read_view,
+)
 from edge_runtime.engines.choice import AUTO
 
 app = new_app()
@@ -20,7 +29,8 @@ def _loading(text: str) -> object:
 def export(
     checkpoint: Annotated[str | None, typer.Argument(help="A file or a timm name. The default is DINOv2-S.")] = None,
     *,
-    gallery: Annotated[Path, typer.Option(help="A folder with a sub-folder for each class, or a table.")],
+    gallery: Annotated[Path | None, typer.Option(help="A folder with a sub-folder for each class, or a table.")] = None,
+    roughness: Annotated[Path | None, typer.Option(help="A checkpoint from edge-train roughness.")] = None,
     out: Annotated[Path, typer.Option(help="The bundle to write.")] = Path("bundle"),
     patches: Annotated[Literal["auto", "pooled", "crops"], typer.Option(help="How to get patch vectors.")] = "auto",
     precision: Annotated[
@@ -30,6 +40,7 @@ def export(
     unknown_rate: Annotated[
         float, typer.Option(help="The share of known images that may be called unknown.")
     ] = Settings().unknown_rate,
+    config: ViewOption = None,
     bit_depth: BitDepthOption = None,
     arch: Annotated[str | None, _loading("The timm architecture, where the checkpoint does not say.")] = None,
     arch_arg: Annotated[list[str] | None, _loading("An argument of the architecture, as NAME=VALUE.")] = None,
@@ -41,23 +52,30 @@ def export(
     std: Annotated[tuple[float, float, float] | None, _loading("Training's standard deviation of each.")] = None,
     output: Annotated[str | None, _loading("Which output of an ONNX file is the embedding.")] = None,
 ) -> None:
-    """Turn labelled photos and an embedder into a bundle for edge-run."""
+    """Turn labelled photos and an embedder, a roughness model, or both, into a bundle for edge-run."""
     with plain_errors("No bundle was harmed, and the same command goes on from here."):
+        if gallery is None and (checkpoint or not roughness):
+            raise InputError("Give --gallery for an embedder, --roughness for a roughness model, or both.")
+        view = read_view(config, bit_depth)
         from edge_calibration.report import REPORT, summary_lines
         from edge_export.export import export_bundle
         from edge_export.sources import load_source
 
-        source = load_source(
-            checkpoint,
-            arch=arch,
-            arch_args=arch_arg or (),
-            head=head,
-            head_layers=head_layers,
-            prefix=prefix,
-            ignore=ignore or (),
-            mean=mean,
-            std=std,
-            output=output,
+        source = (
+            None
+            if gallery is None
+            else load_source(
+                checkpoint,
+                arch=arch,
+                arch_args=arch_arg or (),
+                head=head,
+                head_layers=head_layers,
+                prefix=prefix,
+                ignore=ignore or (),
+                mean=mean,
+                std=std,
+                output=output,
+            )
         )
         report = export_bundle(
             source,
@@ -67,7 +85,8 @@ def export(
             precision=None if precision == "auto" else precision,
             engine=engine,
             unknown_rate=unknown_rate,
-            bit_depth=bit_depth,
+            roughness=roughness,
+            view=view,
         )
         for line in (*summary_lines(report), f"Report: {out / REPORT}"):
             print(printable(line))

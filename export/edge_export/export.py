@@ -1,42 +1,39 @@
-"""From a folder of photos and a trained embedder to a bundle."""
+"""From photos and trained models to a bundle."""
 
 import dataclasses
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from edge_calibration.report import REPORT, Report, render_report
+from edge_export.gallery import export_gallery
 from edge_export.graphs import Source
-from edge_export.models import store_model
-from edge_export.precisions import Precisions
-from edge_export.working_size import choose_working_size, working_sizes
+from edge_export.roughness.checkpoint import TrainedGrader, load_grader
+from edge_export.roughness.export import export_grader
+from edge_export.sources import load_source
 from edge_galleries.atomic import write_whole
-from edge_galleries.bundle import Bundle
 from edge_galleries.cache import forget_unused
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Manifest, Patches, Precision, StoredPhoto, View
+from edge_galleries.manifest import Manifest, Patches, Precision, View
 from edge_galleries.settings import Settings
 from edge_galleries.writer import writing
-from edge_runtime.embedding import EMBEDDER
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
-from edge_runtime.gallery.fitting import divide, fit_gallery
-from edge_runtime.gallery.intake import Intake
-from edge_runtime.gallery.jitter import add_jitter
-from edge_runtime.gallery.reporting import build_report
-from edge_runtime.gallery.vectors import add_vectors
-from edge_runtime.inputs.depth import gallery_depth
 from edge_runtime.inputs.listing import list_photos
 from edge_runtime.inspector import Inspector
-from edge_runtime.machine import one_blas_thread
+from edge_runtime.machine import one_blas_thread, processor_name
+from edge_runtime.view import describe
+
+PathLike = str | os.PathLike[str]
 
 
 def export_bundle(
-    source: Source,
-    gallery: str | os.PathLike[str],
-    out: str | os.PathLike[str] = "bundle",
+    source: Source | None = None,
+    gallery: PathLike | None = None,
+    out: PathLike = "bundle",
     *,
+    roughness: PathLike | None = None,
+    view: View = View(),
     patches: Patches | None = None,
     precision: Precision | None = None,
     engine: str = AUTO,
@@ -44,51 +41,58 @@ def export_bundle(
     bit_depth: int | None = None,
 ) -> Report:
     """Writes a new version of the bundle `out`, and its report. If this fails, the old version stays whole."""
+    if gallery is None and roughness is None:
+        raise InputError("Give --gallery, --roughness or both. See edge-export --help.")
     if not 0 <= unknown_rate <= 0.5:
         raise InputError(f"--unknown-rate is a share from 0 to 0.5, such as 0.02 for 2%, and not {unknown_rate:g}.")
     usable_engines(engine)
-    listed = list_photos(Path(gallery))
+    listed = [] if gallery is None else list_photos(Path(gallery))
+    trained = None if roughness is None else load_grader(roughness)
+    view = replace(view, bit_depth=view.bit_depth if bit_depth is None else bit_depth)
+    if trained:
+        view = _shared_view(view, trained)
     with writing(Path(out)) as writer, one_blas_thread():
-        intake = Intake(listed)
-        bits = gallery_depth([original.photo.path for original in intake.originals], bit_depth)
-        options = working_sizes(source, [original.size for original in intake.originals], patches)
-        photos = intake.store(writer, options[0].shapes, bits)
-        division = divide(writer, _marked(photos, source))
-        size = choose_working_size(writer, source, options, intake.originals, photos, division, bits)
-        if size != options[0]:
-            photos = intake.store(writer, size.shapes, bits, all_or_none=True)
-
-        fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
-        photos = add_jitter(fp32, add_vectors(writer, fp32, _marked(photos, source)), division)
-        recognition, validation = fit_gallery(writer, photos, division, unknown_rate)
-        model, variants = Precisions(writer, fp32, photos, division, validation).add(precision)
+        if listed:
+            report = export_gallery(writer, source or load_source(), listed, view, patches, precision, unknown_rate)
+        else:
+            report = Report(Manifest(view=view, models={}), processor_name())
+        draft = report.manifest
+        if trained:
+            model, grading, graded = export_grader(writer, trained, precision, insist=not listed)
+            models, view = {**draft.models, grading.model: model}, _shared_view(draft.view, trained)
+            draft = replace(draft, view=view, models=models, roughness=grading)
+            report = dataclasses.replace(report, roughness=graded)
         if engine != AUTO:
-            choose(writer, model, engine).load_all()  # If it cannot be built, the old version stays current.
-
-        draft = Bundle(writer.root, Manifest(view=View(bits), models={EMBEDDER: model}, recognition=recognition))
-        report = build_report(draft, division, validation, variants, intake, list(_notes(photos, source)))
-        report = dataclasses.replace(report, manifest=writer.commit(draft.manifest).manifest)
+            for model in draft.models.values():
+                choose(writer, model, engine).load_all()  # If it cannot be built, the old version stays current.
+        notes = [*report.notes, *_dropped(writer.previous, draft)]
+        report = dataclasses.replace(report, manifest=writer.commit(draft).manifest, notes=notes)
         write_whole(writer.root / REPORT, render_report(report).encode())
-    Inspector(out, engine=engine)  # Builds the indexes and the engine now, so that the first run starts at once.
+    Inspector(out, engine=engine)  # Builds the indexes and the engines now, so that the first run starts at once.
     forget_unused()
     return report
 
 
-def _marked(photos: list[StoredPhoto], source: Source) -> list[StoredPhoto]:
-    """Marks those that the embedder learned. Where its checkpoint does not say, that is all but the val split."""
-    if source.trained_on is not None:
-        return [
-            replace(photo, learned=photo.sha256 in source.trained_on, tuned=photo.sha256 in source.tuned_on)
-            for photo in photos
-        ]
-    is_split = any(photo.split == "val" for photo in photos)
-    return [replace(photo, learned=is_split and photo.split != "val") for photo in photos]
-
-
-def _notes(photos: list[StoredPhoto], source: Source) -> Iterator[str]:
-    yield from source.assumptions
-    if source.trained_on is None and not any(photo.split == "val" for photo in photos):
-        yield (
-            "If the checkpoint was trained on these photos, the accuracy and the confidence are optimistic, and more "
-            "known frames will be unknown. Put photos that it has not seen in a val split."
+def _shared_view(view: View, trained: TrainedGrader) -> View:
+    """One frame serves both parts, so both must have seen their photos in the same way."""
+    own, side = trained.view, trained.settings.window
+    if own.region and own.region != view.region:
+        raise InputError(
+            f"The roughness model was trained with {describe(own)}, and this export has {describe(view)}. Give both "
+            "the same --config."
         )
+    if view.region and min(view.region[2:]) < side:
+        raise InputError(f"The region is smaller than the roughness model's windows, which are {side} pixels a side.")
+    for name, fact in (("bit_depth", "bit depth"), ("frame", "size")):
+        if None not in (pair := (getattr(own, name), getattr(view, name))) and pair[0] != pair[1]:
+            raise InputError(f"The roughness photos had the {fact} {pair[0]}, and this export has {pair[1]}.")
+    return replace(view, bit_depth=view.bit_depth or own.bit_depth, frame=view.frame or own.frame)
+
+
+def _dropped(previous: Manifest | None, draft: Manifest) -> list[str]:
+    options = {"recognition": "--gallery", "roughness": "--roughness"}
+    return [
+        f"The version before had {part}, and this one has none. To keep both, export with {option} too."
+        for part, option in options.items()
+        if previous and getattr(previous, part) and not getattr(draft, part)
+    ]

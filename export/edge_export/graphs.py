@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import nn
@@ -83,34 +84,46 @@ class TorchSource(Source):
             if isinstance(value, int | float | str | tuple) and name != "training"
         ]
         settings = whole, plain, self._embedder.architecture, self.mean, self.std, self.crop_side
-        digest = hashlib.sha256(re.sub(" at 0x[0-9a-f]+", "", repr(settings)).encode())
-        for tensor in whole.state_dict().values():
-            digest.update(tensor.contiguous().numpy().tobytes())
-        return digest.hexdigest()
+        return weights_digest(whole, re.sub(" at 0x[0-9a-f]+", "", repr(settings)))
 
     def graph(self, patches: Patches, shape: Shape) -> tuple[onnx.ModelProto, Run]:
         crop = self.crop_side, self.crop_side
         module = Pooled(self._embedder, shape) if patches == "pooled" else Crops(self._embedder, crop)
-
-        @torch.no_grad()
-        def run(inputs: Arrays) -> Arrays:
-            return {
-                name: each.numpy() for name, each in zip(OUTPUTS, module(torch.tensor(inputs["image"])), strict=True)
-            }
-
-        return to_onnx(module, shape, OUTPUTS), run
+        return to_onnx(module, blank_image(shape), OUTPUTS), as_run(module, OUTPUTS)
 
 
-def to_onnx(module: nn.Module, shape: Shape, outputs: Sequence[str]) -> onnx.ModelProto:
-    """A module whose one input is a (1, height, width, 3) uint8 image."""
+def blank_image(shape: Shape) -> Arrays:
+    return {"image": np.zeros((1, *shape, 3), np.uint8)}
+
+
+def weights_digest(module: nn.Module, settings: str = "") -> str:
+    digest = hashlib.sha256(settings.encode())
+    for tensor in module.state_dict().values():
+        digest.update(tensor.contiguous().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def as_run(module: nn.Module, outputs: Sequence[str]) -> Run:
+    """The module with an engine's contract."""
+
+    @torch.no_grad()
+    def run(inputs: Arrays) -> Arrays:
+        given = module(*map(torch.tensor, inputs.values()))
+        return {name: each.numpy() for name, each in zip(outputs, given, strict=True)}
+
+    return run
+
+
+def to_onnx(module: nn.Module, inputs: Arrays, outputs: Sequence[str]) -> onnx.ModelProto:
+    """The graph takes arrays of the names, shapes and types of `inputs`."""
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             module.eval(),
-            (torch.zeros(1, *shape, 3, dtype=torch.uint8),),
-            input_names=["image"],
+            tuple(map(torch.tensor, inputs.values())),
+            input_names=list(inputs),
             output_names=list(outputs),
             opset_version=OPSET,
             dynamo=True,
@@ -136,5 +149,7 @@ def export_graphs(source: Source, patches: Patches, shapes: Sequence[Shape]) -> 
             cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0] if str(error).strip() else ''}"
             raise InputError(f"{source.name} cannot be exported with --patches {patches} ({cause}).") from error
         graphs.append(graph)
-        probes.append(Probes.record(probe_images(shape), trained, OUTPUTS[:2]).to_bytes())
+        probes.append(
+            Probes.record([{"image": image} for image in probe_images(shape)], trained, OUTPUTS[:2]).to_bytes()
+        )
     return Exported(*pack_onnx(graphs), probes)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 
 import numpy as np
+from msgspec.structs import replace
 
 from edge_export.graphs import Source, export_graphs
 from edge_galleries.cache import Entry
@@ -28,15 +29,17 @@ def store_model(writer: Writer, source: Source, patches: Patches, shapes: Sequen
         exported = export_graphs(source, patches, shapes)
         return [exported.weights, *exported.graphs, *exported.probes]
 
-    weights, *files = cached_files((source.fingerprint, patches, shapes), build)
+    bare = Model(source.name, patches, source.mean, source.std, tuple(shapes), (), ())
+    return store_graphs(writer, bare, (source.fingerprint, patches, shapes), build)
+
+
+def store_graphs(writer: Writer, bare: Model, key: object, build: Callable[[], Sequence[bytes]]) -> Model:
+    """`bare` with its probes and FP32 variant. `build` gives the weights, each shape's graph, and each's probes."""
+    (weights, *files), count = cached_files(key, build), len(bare.shapes)
     shared = writer.put("models", "bin", weights)
-    graphs = tuple(Graph(writer.put("models", "onnx", graph), shared) for graph in files[: len(shapes)])
-    return Model(
-        name=source.name,
-        patches=patches,
-        mean=source.mean,
-        std=source.std,
-        shapes=tuple(shapes),
-        probes=tuple(writer.put("arrays", "npz", probes) for probes in files[len(shapes) :]),
+    graphs = tuple(Graph(writer.put("models", "onnx", graph), shared) for graph in files[:count])
+    return replace(
+        bare,
+        probes=tuple(writer.put("arrays", "npz", probes) for probes in files[count:]),
         variants=(Variant("fp32", "fp32", tuple(ENGINES), graphs, FP32_TOLERANCE, drift=0.0),),
     )

@@ -1,38 +1,29 @@
 """Building each lower precision, and keeping those that pass the self-test and the accuracy gate."""
 
+import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
-import numpy as np
 from msgspec.structs import replace
 
 from edge_calibration.gate import MOST_DRIFT
 from edge_calibration.metrics import Accuracy
 from edge_calibration.report import VariantRow
-from edge_calibration.splits import sample_rows
-from edge_calibration.validation import Validation
 from edge_export.models import FP32_TOLERANCE, cached_files
 from edge_export.variants.recipes import RECIPES, Recipe
 from edge_galleries.arrays import Arrays
 from edge_galleries.errors import InputError, one_line
-from edge_galleries.manifest import Graph, Model, Precision, StoredPhoto, Variant
+from edge_galleries.manifest import Graph, Model, Precision, Variant
 from edge_galleries.writer import Writer
-from edge_runtime.canvas import Canvas
 from edge_runtime.engines.choice import ENGINES, why_missing
 from edge_runtime.engines.contract import EngineError
+from edge_runtime.engines.gate import Exam
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
-from edge_runtime.engines.probes import Probes
-from edge_runtime.gallery.fitting import Division
-from edge_runtime.gallery.gating import gate_network
-from edge_runtime.gallery.vectors import fresh_features
 
 log = logging.getLogger(__name__)
 
-# Inputs for each shape. In crops mode one input is already some fifty images.
-_CALIBRATION_INPUTS = {"pooled": 48, "crops": 3}
 # Probes are unlike any photo, so a sound variant may differ on them by more than the gate allows on the gallery.
 _MOST_PROBE_ERROR = 3 * MOST_DRIFT
 _LEAST_TOLERANCE = 20 * FP32_TOLERANCE
@@ -50,11 +41,11 @@ class Precisions:
 
     writer: Writer
     fp32: Network
-    photos: Sequence[StoredPhoto]
-    division: Division
-    validation: Validation
+    exam: Exam
+    inputs: Sequence[Sequence[Arrays]]  # For each shape.
+    accuracy: Callable[[Network], Accuracy | None] | None = None  # For the report.
 
-    def add(self, asked: Precision | None) -> tuple[Model, list[VariantRow]]:
+    def add(self, asked: Precision | None, insist: bool = True) -> tuple[Model, list[VariantRow]]:
         """The model with each variant that passed, and a row of the report for each that was tried."""
         variants, rows = [self.fp32.variant], [self._row(self.fp32, "kept")]
         self.fp32.unload()
@@ -72,22 +63,21 @@ class Precisions:
                 dropped |= variant is None
                 rows.append(row)
         # A variant that only a GPU can gate is enough, unless one that could be gated here has failed.
-        if asked not in (None, "fp32") and not any(
-            variant.drift is not None or not dropped for variant in variants[1:]
-        ):
+        enough = any(variant.drift is not None or not dropped for variant in variants[1:])
+        if insist and asked not in (None, "fp32") and not enough:
             reasons = " ".join(f"{row.name}: {row.outcome}." for row in rows[1:])
             raise InputError(f"No {asked} variant is as good as FP32, so nothing was exported. {reasons}")
         return replace(self.fp32.model, variants=tuple(variants), asked=asked), rows
 
     def _build(self, recipe: Recipe) -> Variant | str:
         """The variant, or why it cannot be made."""
-        sources, samples = self.fp32.variant.graphs, self._calibration_photos
+        sources = self.fp32.variant.graphs
 
         def build() -> list[bytes]:
-            inputs = [self._inputs(shape, each) for shape, each in enumerate(samples)]
-            return recipe.build([(self.writer.root / graph.file, inputs[n]) for n, graph in enumerate(sources)])
+            return recipe.build([(self.writer.root / graph.file, self.inputs[n]) for n, graph in enumerate(sources)])
 
-        key = recipe.name, recipe.version(), sources, [[photo.copy for photo in each] for each in samples]
+        images = [[hashlib.sha256(each["image"].tobytes()).hexdigest() for each in shape] for shape in self.inputs]
+        key = recipe.name, recipe.version(), sources, images
         try:
             files = cached_files(key, build)
         except (OSError, InputError):
@@ -119,7 +109,7 @@ class Precisions:
             if not asked and network.milliseconds() > fp32_ms:
                 outcome = "carried; it is slower than FP32 here, so a device that would use it gates it"
                 return variant, self._row(network, outcome, measured=False)
-            verdict = gate_network(network, self.photos, self.validation)
+            verdict = self.exam.verdict(network)
         except EngineError as error:
             return None, VariantRow(variant.name, ", ".join(variant.engines), f"dropped: {str(error).rstrip('.')}")
         if verdict.failure:
@@ -127,12 +117,9 @@ class Precisions:
         return replace(variant, drift=verdict.drift), self._row(network, "kept")
 
     def _row(self, network: Network, outcome: str, measured: bool = True) -> VariantRow:
-        variant, trial = network.variant, self.validation.held_out
+        variant = network.variant
         files = {name for graph in variant.graphs for name in (graph.file, graph.weights)}
-        accuracy = None
-        if measured and trial:
-            answers = self.validation.answers(trial, lambda row: fresh_features(network, self.photos[row]))
-            accuracy = Accuracy.of(answers.scores, trial.labels)
+        accuracy = self.accuracy(network) if measured and self.accuracy else None
         milliseconds = network.milliseconds() if measured else None
         return VariantRow(
             variant.name,
@@ -143,22 +130,3 @@ class Precisions:
             megabytes=sum((self.writer.root / name).stat().st_size for name in files) / 1e6,
             milliseconds=milliseconds,
         )
-
-    @cached_property
-    def _calibration_photos(self) -> list[list[StoredPhoto]]:
-        """For each shape. Held-out photos are not among them."""
-        model, pool = self.fp32.model, self.division.plan.held_out.reference
-        shapes = np.array([self.photos[row].layout.shape for row in pool])
-        count, samples = _CALIBRATION_INPUTS[model.patches], []
-        for rows in (pool[shapes == shape] for shape in range(len(model.shapes))):
-            if len(rows):  # Asking for five times as many lets every photo be of another class.
-                rows = rows[sample_rows(self.division.labels[rows], self.division.parts.groups[rows], 5 * count)]
-            samples.append([self.photos[row] for row in np.random.default_rng(0).permutation(rows)[:count]])
-        return samples
-
-    def _inputs(self, shape: int, photos: Sequence[StoredPhoto]) -> list[Arrays]:
-        """The probes are among them, or a grey gallery's ranges would clip their colours."""
-        probes = Probes.from_bytes(self.writer.read(self.fp32.model.probes[shape])).images
-        return [
-            {"image": image} for image in (*(Canvas.stored(self.writer, each).tiles()[0] for each in photos), *probes)
-        ]

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -80,11 +81,13 @@ def choose_working_size(
     folds = [fold for fold in (*plan.folds, plan.held_out) if len(fold.queries)]
     if not folds or not labels.any():
         return options[0]
+    tiles = [(original, box) for original in originals for box in original.boxes]
+    chosen = [replace(tiles[row][0], boxes=(tiles[row][1],)) for row in rows]
     scores: list[np.ndarray] = []
     for option in options:
         network = choose(writer, store_model(writer, source, option.patches, option.shapes))
-        anew = prefetch(partial(store_photo, writer, option.shapes, bits), [originals[row] for row in rows])
-        photos = anew if scores else iter([stored[row] for row in rows])
+        anew = prefetch(partial(store_photo, writer, option.shapes, bits), chosen)
+        photos = chain.from_iterable(anew) if scores else iter([stored[row] for row in rows])
         features = [fresh_features(network, photo) for photo in track(photos, len(rows), f"Trying {option}")]
         trial = Trial(Gallery(features, labels, groups), folds, _WITHOUT_COLOUR)
         scores.append(trial.weigh(trial.evidence(features.__getitem__), _WITHOUT_COLOUR).scores)

@@ -7,15 +7,17 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from edge_galleries.errors import InputError
+from edge_galleries.grading import GradingSettings
 from edge_galleries.settings import Settings, Stored
 
-FORMAT = 1
+FORMAT = 2
 FOLDERS = ("arrays", "models", "photos", "vectors")
 
 # A file's name is its SHA-256, so the manifest holds every file's hash and cannot point outside the bundle.
 FILE_PATTERN = rf"\A({'|'.join(FOLDERS)})/[0-9a-f]{{64}}\.[a-z]{{3,4}}\Z"
 FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
 Shape = tuple[int, int]  # height, width
+Box = tuple[int, int, int, int]  # x, y, width, height
 Precision = Literal["fp32", "fp16", "int8"]
 Patches = Literal["pooled", "crops"]
 
@@ -42,16 +44,23 @@ class Variant(Stored, frozen=True):
 
 
 class Model(Stored, frozen=True):
-    """A network that takes uint8 BGR images. Normalisation is inside its graphs; `mean` and `std` record it."""
+    """A network that takes uint8 images. Normalisation is inside its graphs; `mean` and `std` record an embedder's."""
 
     name: str
-    patches: Patches
+    patches: Patches | Literal["windows"]  # MTFE-Net takes windows.
     mean: tuple[float, ...]
     std: tuple[float, ...]
     shapes: tuple[Shape, ...]
     probes: tuple[FileName, ...]
     variants: tuple[Variant, ...]  # The first is FP32, and makes the gallery's vectors.
     asked: Precision | None = None  # A precision that the user named, which goes before a faster one.
+
+    @property
+    def precisions(self) -> set[str]:
+        return {variant.precision for variant in self.variants}
+
+    def is_whole(self) -> bool:
+        return {len(self.probes), *(len(variant.graphs) for variant in self.variants)} == {len(self.shapes)}
 
     def files(self) -> set[str]:
         graphs = [graph for variant in self.variants for graph in variant.graphs]
@@ -87,6 +96,7 @@ class StoredPhoto(Stored, frozen=True):
     jitter: float = 0.0  # The cosine distance that a camera's small changes move it by; 0 where not measured.
     learned: bool = False  # Whether the embedder was trained on it.
     tuned: bool = False  # Whether it chose the embedder's epoch.
+    origin: tuple[int, int] = (0, 0)  # x and y in its file, of which it is the region or one tile.
 
 
 class Recognition(Stored, frozen=True):
@@ -98,14 +108,43 @@ class Recognition(Stored, frozen=True):
     settings: Settings
     arrays: FileName
 
+    def fits(self, model: Model) -> bool:
+        shapes = dict(enumerate(model.shapes))
+        return {photo.label for photo in self.photos} == set(self.labels) and all(
+            shapes.get(photo.layout.shape) == photo.layout.tile for photo in self.photos
+        )
+
     def files(self) -> set[str]:
         return {self.arrays, *(name for photo in self.photos for name in (photo.copy, *photo.vectors.values()))}
+
+
+class Grading(Stored, frozen=True):
+    """MTFE-Net, and what turns its outputs into roughness grades."""
+
+    model: str
+    settings: GradingSettings
+    # `windows` of the training photos with their FP32 outputs, for the gate; and the `hashes` and `parts` of them all.
+    checks: FileName
+
+    def fits(self, model: Model) -> bool:
+        grades, side = self.settings.grades, self.settings.window
+        return (
+            model.shapes == ((side, side),)
+            and len(grades.limits) in (0, len(grades.names) - 1)
+            and set(self.settings.calibration.taught) <= set(range(len(grades.names)))
+        )
+
+    def files(self) -> set[str]:
+        return {self.checks}
 
 
 class View(Stored, frozen=True):
     """How the photos were seen. `bit_depth` is that of the 16-bit files among them, if there were any."""
 
     bit_depth: int | None = None
+    region: Box | None = None
+    tiles: Shape = (1, 1)  # Rows and columns.
+    frame: Shape | None = None  # The size of the photos that the region was cut from.
 
 
 class Manifest(Stored, frozen=True, kw_only=True):
@@ -116,19 +155,22 @@ class Manifest(Stored, frozen=True, kw_only=True):
     created: str = ""
     view: View
     models: dict[str, Model]
-    recognition: Recognition
+    recognition: Recognition | None = None
+    roughness: Grading | None = None
+
+    @property
+    def parts(self) -> list[Recognition | Grading]:
+        return [part for part in (self.recognition, self.roughness) if part]
 
     def fits_together(self) -> bool:
-        model, photos = self.models.get(self.recognition.model), self.recognition.photos
         return (
-            model is not None
-            and {len(model.probes), *(len(variant.graphs) for variant in model.variants)} == {len(model.shapes)}
-            and {photo.label for photo in photos} == set(self.recognition.labels)
-            and all(dict(enumerate(model.shapes)).get(photo.layout.shape) == photo.layout.tile for photo in photos)
+            bool(self.parts)
+            and all(model.is_whole() for model in self.models.values())
+            and all(part.model in self.models and part.fits(self.models[part.model]) for part in self.parts)
         )
 
     def files(self) -> set[str]:
-        return self.recognition.files().union(*(model.files() for model in self.models.values()))
+        return {name for each in (*self.parts, *self.models.values()) for name in each.files()}
 
 
 def _digest(fields: dict[str, Any]) -> str:

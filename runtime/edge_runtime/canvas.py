@@ -8,42 +8,53 @@ import numpy as np
 
 from edge_calibration.colour import measure_colour
 from edge_galleries.bundle import Store
-from edge_galleries.manifest import Layout, Shape, StoredPhoto
+from edge_galleries.manifest import Box, Layout, Shape, StoredPhoto
 from edge_runtime.inputs.images import ImageFile
 from edge_runtime.shapes import canvas_shape, layout_for, tile_corners
-from edge_runtime.windows import Box, window_grid
+from edge_runtime.view import cut
+from edge_runtime.windows import window_grid
 
 
 @dataclass(frozen=True)
 class Canvas:
     pixels: np.ndarray  # (height, width, 3) uint8 BGR
     layout: Layout
-    size: Shape  # Of the frame that it was made from.
+    size: Shape  # Of the frame, or the part of one, that it was made from.
+    origin: tuple[int, int] = (0, 0)  # That part's x and y.
 
     @classmethod
-    def of(cls, frame: np.ndarray, shapes: Sequence[Shape], size: Shape | None = None) -> "Canvas":
-        """From an 8-bit grey or BGR frame, which had `size` if it has been shrunk. Nothing is cropped."""
+    def of(
+        cls, frame: np.ndarray, shapes: Sequence[Shape], size: Shape | None = None, box: Box | None = None
+    ) -> "Canvas":
+        """From all of an 8-bit grey or BGR frame, or from `box`. The frame had `size`, if it has been shrunk."""
         size = size or (frame.shape[0], frame.shape[1])
-        layout = layout_for(size, shapes)
-        pixels = resize(frame, canvas_shape(size, layout))
-        return cls(cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels, layout, size)
+        x, y, width, height = box = box or (0, 0, size[1], size[0])
+        layout = layout_for((height, width), shapes)
+        pixels = resize(cut(frame, box, size), canvas_shape((height, width), layout))
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
+        return cls(pixels, layout, (height, width), (x, y))
 
     @classmethod
     def stored(cls, store: Store, photo: StoredPhoto) -> "Canvas":
         pixels = cv2.imdecode(np.frombuffer(store.read(photo.copy), np.uint8), cv2.IMREAD_COLOR)
-        return cls(np.asarray(pixels), photo.layout, photo.size)
+        return cls(np.asarray(pixels), photo.layout, photo.size, photo.origin)
+
+    @property
+    def box(self) -> Box:
+        return *self.origin, self.size[1], self.size[0]
 
     def tiles(self) -> list[np.ndarray]:
         """Each is an embedder's input: (1, height, width, 3) uint8."""
         (height, width), corners = self.layout.tile, tile_corners(self.pixels.shape[:2], self.layout)
         return [np.ascontiguousarray(self.pixels[None, y : y + height, x : x + width]) for y, x in corners]
 
-    def window_box(self, window: int, size: Shape | None = None) -> Box:
-        """Where a window, counted through all tiles, lies on the canvas, or on the same image at `size`."""
+    def window_box(self, window: int, in_frame: bool = False) -> Box:
+        """Where a window, counted through all tiles, lies on the canvas, or in the frame's own pixels."""
         boxes, own = window_grid(self.layout.tile).boxes, self.pixels.shape[:2]
         tile, number = divmod(window, len(boxes))
         corners = boxes[number].reshape(2, 2) * self.layout.tile[::-1] + tile_corners(own, self.layout)[tile][::-1]
-        left, top, right, bottom = (corners / own[::-1] * (size or own)[::-1]).round().astype(int).ravel().tolist()
+        corners = corners / own[::-1] * self.size[::-1] + self.origin if in_frame else corners
+        left, top, right, bottom = corners.round().astype(int).ravel().tolist()
         return left, top, max(right - left, 1), max(bottom - top, 1)
 
     def grey(self) -> np.ndarray:
@@ -54,17 +65,18 @@ class Canvas:
 
     def exposure(self) -> float:
         """The mean grey level, from 0 to 255."""
-        return float(self.grey().mean())
+        return cv2.mean(self.grey())[0]
 
     def sharpness(self) -> float:
         """The standard deviation of the Laplacian, in grey levels."""
-        return float(cv2.Laplacian(self.grey(), cv2.CV_32F).std())
+        return cv2.meanStdDev(cv2.Laplacian(self.grey(), cv2.CV_16S))[1].item()
 
 
-def decode_for(file: ImageFile, shapes: Sequence[Shape]) -> np.ndarray:
-    """The file's frame, already shrunk where its decoder can do the halvings that `resize` would."""
-    height, width = canvas_shape(file.size, layout_for(file.size, shapes))
-    return file.decode(min(file.size[0] / height, file.size[1] / width) / 2)
+def decode_for(file: ImageFile, shapes: Sequence[Shape], box: Box | None = None) -> np.ndarray:
+    """The file's frame, already shrunk where its decoder can do the halvings that `resize` would do to `box`."""
+    size = (box[3], box[2]) if box else file.size
+    height, width = canvas_shape(size, layout_for(size, shapes))
+    return file.decode(min(size[0] / height, size[1] / width) / 2)
 
 
 def resize(image: np.ndarray, shape: Shape) -> np.ndarray:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 from edge_galleries.bundle import open_bundle
 from edge_galleries.cache import forget
+from edge_galleries.manifest import Recognition
 from edge_runtime.engines.choice import ENGINES, TIMINGS, candidates, why_missing
 from edge_runtime.engines.contract import EngineError, installed_version
+from edge_runtime.engines.gate import GATES, DeviceGate
 from edge_runtime.engines.gpu import gpu_name
-from edge_runtime.gallery.gating import GATES, DeviceGate
+from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.machine import processor_name
+from edge_runtime.roughness.gating import WindowExam
 
 
 def check_machine() -> Iterator[str]:
@@ -29,8 +32,9 @@ def check_bundle(root: Path, engine: str) -> Iterator[str]:
     """
     bundle = open_bundle(root)
     forget(TIMINGS, GATES)
-    gate = DeviceGate(bundle)
-    for model in bundle.manifest.models.values():
+    for part in bundle.manifest.parts:
+        exam = GalleryExam.stored(bundle, part) if isinstance(part, Recognition) else WindowExam(bundle, part)
+        model, gate = bundle.manifest.models[part.model], DeviceGate(bundle, exam)
         yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
         for network in candidates(bundle, model, engine):
             try:

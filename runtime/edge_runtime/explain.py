@@ -16,6 +16,7 @@ from edge_calibration.votes import Match
 from edge_galleries.atomic import write_whole
 from edge_galleries.bundle import Bundle
 from edge_galleries.errors import InputError
+from edge_galleries.manifest import Recognition
 from edge_runtime.canvas import Canvas
 from edge_runtime.inputs.folders import NOT_PHOTOS
 from edge_runtime.inputs.names import as_text
@@ -34,10 +35,15 @@ class NearPatch:
 
 class Explainer:
     def __init__(
-        self, bundle: Bundle, recogniser: Recogniser, top_k: int, pictures: str | os.PathLike[str] | None
+        self,
+        bundle: Bundle,
+        recognition: Recognition,
+        recogniser: Recogniser,
+        top_k: int,
+        pictures: str | os.PathLike[str] | None,
     ) -> None:
         self._bundle, self._recogniser, self._top_k = bundle, recogniser, top_k
-        self._recognition = bundle.manifest.recognition
+        self._recognition = recognition
         self._pictures = Path(pictures) if pictures else None
         if self._pictures and not self._pictures.is_dir():
             if self._pictures.exists():
@@ -45,13 +51,14 @@ class Explainer:
             self._pictures.mkdir(parents=True, exist_ok=True)
             (self._pictures / NOT_PHOTOS).touch()
 
-    def explain(self, result: Result, canvas: Canvas, features: Features, answers: Answers) -> Result:
+    def explain(self, result: Result, canvas: Canvas, features: Features, answers: Answers, row: int) -> Result:
+        """Explains the tile in that `row` of the answers."""
         settings, evidence = self._recognition.settings, answers.evidence
-        weights = branch_weights(evidence.branches, settings.fusion)[0]
-        branches = dict(zip(BRANCHES, map(self._branch, weights, evidence.branches[0]), strict=True))
+        weights = branch_weights(evidence.branches, settings.fusion)[row]
+        branches = dict(zip(BRANCHES, map(self._branch, weights, evidence.branches[row]), strict=True))
         nearest = self.nearest(canvas, features)
         patches, pairs = [each.match for each in nearest], [(each.window, each.patch) for each in nearest]
-        explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[0]), patches)
+        explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[row]), patches)
         if self._pictures:
             path = self._pictures / _picture_name(result, canvas)
             write_whole(path, cv2.imencode(".png", draw_explanation(result, explanation, canvas, pairs))[1].tobytes())
@@ -64,8 +71,8 @@ class Explainer:
         for match in self._best_matches(features):
             photo = self._recognition.photos[match.photo]
             other = Canvas.stored(self._bundle, photo)
-            box = canvas.window_box(match.window, canvas.size)
-            source_box = other.window_box(match.photo_window, other.size)
+            box = canvas.window_box(match.window, in_frame=True)
+            source_box = other.window_box(match.photo_window, in_frame=True)
             scale = SCALES[features.scales[match.window]][0]
             described = PatchMatch(box, scale, photo.label, photo.name, source_box, round(match.similarity, 4))
             found.append(NearPatch(described, _cut(canvas, match.window), _cut(other, match.photo_window)))

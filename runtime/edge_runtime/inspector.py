@@ -1,9 +1,8 @@
 """The pipeline from a frame to its result."""
 
 import os
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,40 +10,36 @@ from typing import cast
 
 import numpy as np
 
-from edge_calibration.features import Features
-from edge_calibration.recogniser import Answers
 from edge_galleries.bundle import open_bundle
 from edge_galleries.errors import InputError
+from edge_galleries.manifest import Box, Shape, View
 from edge_runtime.canvas import Canvas, decode_for
-from edge_runtime.embedding import canvas_features
-from edge_runtime.engines.choice import AUTO, announce, choose
-from edge_runtime.engines.contract import EngineError
-from edge_runtime.explain import Explainer, NearPatch
-from edge_runtime.gallery.gating import DeviceGate
-from edge_runtime.gallery.loading import load_recogniser
+from edge_runtime.engines.choice import AUTO
 from edge_runtime.inputs.camera import Camera, CameraLostError
 from edge_runtime.inputs.depth import BitDepth
 from edge_runtime.inputs.images import ImageFile, check_frame, read_file
 from edge_runtime.inputs.listing import list_inputs
 from edge_runtime.inputs.names import as_text
-from edge_runtime.machine import one_blas_thread
 from edge_runtime.prefetch import prefetch
-from edge_runtime.results import Result, top_candidates
+from edge_runtime.recognition import Nearest, Surfaces
+from edge_runtime.results import Result
+from edge_runtime.roughness.grader import Grader, Windows
+from edge_runtime.view import describe, region_box, tile_boxes
 
 PathLike = str | os.PathLike[str]
 Image = PathLike | bytes | np.ndarray
-Nearest = Callable[[], list[NearPatch]]
 
 
 @dataclass
 class Job:
-    """A frame on its way through the pipeline. Without a canvas, `reason` says what went wrong."""
+    """A frame on its way through the pipeline. It goes no further once it has a `reason`."""
 
     source: str
     frame: int | None = None
-    canvas: Canvas | None = None
     reason: str | None = None
     bit_depth: int | None = None
+    canvases: list[Canvas] = field(default_factory=list)
+    windows: Windows | str = ""
     nearest: Nearest = list
     stage_ms: dict[str, float] = field(default_factory=dict)
     clock: float = field(default_factory=time.perf_counter)
@@ -76,26 +71,41 @@ class Inspector:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
         self.bundle, self.top_k = open_bundle(bundle), top_k
         manifest = self.bundle.manifest
-        self.labels = manifest.recognition.labels
-        self.grades: tuple[str, ...] = ()
-        self.gives_ra = False
-        self.new_depth = partial(BitDepth, bit_depth, at_least=manifest.view.bit_depth)
+        gallery, grading, self.view = manifest.recognition, manifest.roughness, manifest.view
+        self.labels = gallery.labels if gallery else ()
+        self.grades = grading.settings.grades.names if grading else ()  # From smooth to rough.
+        self.gives_ra = bool(grading and grading.settings.grades.limits)
+        self.new_depth = partial(BitDepth, bit_depth, at_least=self.view.bit_depth)
         self._depth = self.new_depth()
-        model = manifest.models[manifest.recognition.model]
-        self.network = choose(self.bundle, model, engine, precision, DeviceGate(self.bundle))
-        announce(self.network, engine)
-        self.recogniser = load_recogniser(self.bundle)
-        self._searching = threading.Lock()
-        self._explainer = Explainer(self.bundle, self.recogniser, top_k, pictures)
-        self._explains = bool(explain or pictures)
+        self.surfaces = gallery and Surfaces(self.bundle, gallery, engine, precision, top_k, explain, pictures)
+        if gallery and grading and precision not in manifest.models[grading.model].precisions:
+            precision = AUTO  # MTFE-Net seldom passes the gate in INT8, and that must not stop the embedder.
+        self.grader = grading and Grader(self.bundle, grading, engine, precision)
+        self.networks = [part.network for part in (self.surfaces, self.grader) if part]
+
+    def require_view(self, region: Box | None, tiles: Shape | None) -> None:
+        """Refuses a line.yaml that would see frames in another way than the bundle saw its photos."""
+        tiles = tiles or (1, 1)
+        if (region, tiles) != (self.view.region, self.view.tiles):
+            raise InputError(
+                f"The line has {describe(View(region=region, tiles=tiles))}, but the bundle was exported with "
+                f"{describe(self.view)}. Export it again with the same --config."
+            )
+
+    def warm(self) -> None:
+        """Loads the graph of every shape now, so that no frame waits for one."""
+        for network in self.networks:
+            network.load_all()
 
     def inspect(self, frame: Image, source: str | None = None) -> Result:
         """A file, its bytes, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits."""
         return self._finish(self.prepare(frame, source))
 
-    def examine(self, frame: np.ndarray, source: str, depth: BitDepth | None = None) -> tuple[Result, Nearest]:
+    def examine(
+        self, frame: np.ndarray, source: str, depth: BitDepth | None = None, number: int | None = None
+    ) -> tuple[Result, Nearest]:
         """As `inspect`, with a function that finds the nearest gallery patches, should anybody want to see them."""
-        job = self.prepare(frame, source, depth)
+        job = replace(self.prepare(frame, source, depth), frame=number)
         return self._finish(job), job.nearest
 
     def inspect_all(self, *paths: PathLike) -> Iterator[Result]:
@@ -109,52 +119,62 @@ class Inspector:
         depth, number = self.new_depth(), 0
         try:
             for frame in camera:
-                yield self._finish(replace(self.prepare(frame, camera.name, depth), frame=number))
+                yield self.examine(frame, camera.name, depth, number)[0]
                 number += 1
         except CameraLostError as error:
             yield self._finish(Job(camera.name, number, reason=str(error)))
 
     def prepare(self, frame: Image, source: str | None = None, depth: BitDepth | None = None) -> Job:
-        """Reads a frame and brings it to working resolution."""
+        """All that needs no engine: reading, cutting, resizing and the texture features."""
         path = Path(frame) if isinstance(frame, str | os.PathLike) else None
         job, depth = Job(source or (as_text(path) if path else "frame")), depth or self._depth
-        shapes = self.network.model.shapes
         try:
             data = read_file(path) if path else frame
-            file = ImageFile(data, str(path or job.source)) if isinstance(data, bytes) else None
-            pixels = decode_for(file, shapes) if file else check_frame(cast(np.ndarray, frame))
+            pixels, size = self._read(ImageFile(data, str(path or job.source)) if isinstance(data, bytes) else data)
+            wide, pixels = pixels.dtype == np.uint16, depth.to_8_bits(pixels)
+            job.bit_depth = depth.bits if wide else None
             job.finished("read")
-            job.canvas = Canvas.of(depth.to_8_bits(pixels), shapes, file.size if file else None)
-            job.bit_depth = depth.bits if pixels.dtype == np.uint16 else None
+            if self.surfaces:
+                shapes = self.surfaces.network.model.shapes
+                job.canvases = [Canvas.of(pixels, shapes, size, box) for box in tile_boxes(self.view, size)]
+                job.finished("resize")
+            if self.grader:
+                job.windows = self.grader.prepare(pixels, region_box(self.view, size))
+                job.finished("texture")
         except InputError as error:
             job.reason = str(error)
-        job.finished("resize")
+            job.finished("refuse")
         return job
 
-    def recognise(self, features: list[Features]) -> Answers:
-        with self._searching, one_blas_thread():  # Two threads could otherwise restore each other's limit.
-            return self.recogniser.recognise(features)
+    def _read(self, image: object) -> tuple[np.ndarray, Shape]:
+        """The pixels, shrunk by the decoder where no part needs them all, and the frame's own size."""
+        if not isinstance(image, ImageFile):
+            pixels = check_frame(cast(np.ndarray, image))
+            return pixels, (pixels.shape[0], pixels.shape[1])
+        if self.grader or not self.surfaces:
+            return image.decode(), image.size
+        return decode_for(image, self.surfaces.network.model.shapes, tile_boxes(self.view, image.size)[0]), image.size
 
     def _finish(self, job: Job) -> Result:
-        result = partial(Result, source=job.source, frame=job.frame, bundle=self.bundle.version, stage_ms=job.stage_ms)
-        if job.canvas is None:
-            return result(status="not_inspected", reason=job.reason, latency_ms=round(sum(job.stage_ms.values()), 2))
+        blank = Result(source=job.source, frame=job.frame, status="ok", bundle=self.bundle.version, latency_ms=0)
         job.clock = time.perf_counter()
         try:
-            features = canvas_features(self.network, job.canvas)
-        except EngineError as error:
-            return self._finish(replace(job, canvas=None, reason=str(error)))
-        job.finished("embed")
-        answers = self.recognise([features])
-        top_k = top_candidates(answers.scores[0], self.labels, self.top_k)
-        job.finished("recognise")
-        job.nearest = partial(self._explainer.nearest, job.canvas, features)
-        answer = result(
-            status="unknown" if answers.unknown[0] else "ok",
-            top_k=top_k,
-            confidence=round(float(answers.confidence[0]), 6),
-            novelty=round(float(answers.novelty[0]), 4),
-            bit_depth=job.bit_depth,
-            latency_ms=round(sum(job.stage_ms.values()), 2),
-        )
-        return self._explainer.explain(answer, job.canvas, features, answers) if self._explains else answer
+            result = self._answer(job, blank)
+        except InputError as error:  # An engine's failure is one too.
+            result = replace(blank, status="not_inspected", reason=str(error))
+        return replace(result, latency_ms=round(sum(job.stage_ms.values()), 2), stage_ms=job.stage_ms)
+
+    def _answer(self, job: Job, result: Result) -> Result:
+        if job.reason:
+            raise InputError(job.reason)
+        if self.surfaces:
+            features = self.surfaces.embed(job.canvases)
+            job.finished("embed")
+            result, job.nearest = self.surfaces.answer(result, job.canvases, features)
+            job.finished("recognise")
+        if self.grader:
+            result = replace(result, roughness=(roughness := self.grader.grade(job.windows)))
+            job.finished("grade")
+            if roughness.reason and not self.surfaces:
+                result = replace(result, status="not_inspected", reason=roughness.reason)
+        return replace(result, bit_depth=job.bit_depth)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from edge_runtime.windows import Box
+from edge_galleries.manifest import Box
 
 Status = Literal["ok", "unknown", "not_inspected"]
 

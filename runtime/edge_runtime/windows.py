@@ -9,7 +9,6 @@ from edge_calibration.features import SCALES
 from edge_galleries.manifest import Shape
 
 SHORT_SIDE = 256
-Box = tuple[int, int, int, int]  # x, y, width, height
 
 
 @dataclass(frozen=True)

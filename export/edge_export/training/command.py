@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from edge_export.training.recipe import BACKBONE_RATE, HEAD_RATE, PAPER_BACKBONE, Recipe
+from edge_export.training.recipe import BACKBONE_RATE, HEAD_RATE, PAPER_BACKBONE, Recipe, RoughnessRecipe
 from edge_galleries.errors import InputError
-from edge_runtime.commands.console import BitDepthOption, new_app, plain_errors, printable
+from edge_runtime.commands.console import BitDepthOption, ViewOption, new_app, plain_errors, printable, read_view
 
 app = new_app()
 
@@ -43,11 +43,13 @@ def embedder(
     scale: Annotated[float, typer.Option(help="ArcFace's scale.")] = Recipe.scale,
     seed: Annotated[int, typer.Option(help="The same seed gives the same weights.")] = Recipe.seed,
     device: DeviceOption = "auto",
+    config: ViewOption = None,
     bit_depth: BitDepthOption = None,
 ) -> None:
     """Train an embedder with ArcFace, on whole images and patches of three sizes."""
     with plain_errors():
         recipe = Recipe(head_only, epochs, batch_size, learning_rate, side, dim, margin, scale, seed)
+        view = read_view(config, bit_depth)
         from edge_export.checkpoints import load_embedder
         from edge_export.training.embedder import train_embedder
 
@@ -57,10 +59,37 @@ def embedder(
             if weights or "--arch" not in str(error):
                 raise
             raise InputError(f"{str(error).rstrip('.')}, with the file itself as --weights.") from error
-        history = train_embedder(start, photos, out, recipe, device=device, bit_depth=bit_depth)
+        history = train_embedder(start, photos, out, recipe, device=device, view=view)
         best = history.best_epoch
         print(printable(f"{out} holds epoch {best} of {epochs}, with validation {history.scores[best]}."))
-        print(printable(f"Next: edge-export {out} --gallery {photos}"))
+        print(printable(f"Next: edge-export {out} --gallery {photos}" + f" --config {config}" * bool(config)))
+
+
+@app.command()
+def roughness(
+    photos: Annotated[Path, typer.Argument(help="A folder for each grade, or a table with label, ra or both.")],
+    *,
+    out: OutOption,
+    grades: Annotated[
+        str | None, typer.Option(help="iso; limits of Ra in µm, as 0.4,0.8,1.6; or the labels from smooth to rough.")
+    ] = None,
+    window: Annotated[int | None, typer.Option(help="A window's side in pixels.", show_default="up to 256")] = None,
+    epochs: Annotated[int, typer.Option(help="The best is kept.")] = RoughnessRecipe.epochs,
+    learning_rate: Annotated[float, typer.Option(help="The peak.")] = RoughnessRecipe.learning_rate,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same weights.")] = RoughnessRecipe.seed,
+    device: DeviceOption = "auto",
+    config: ViewOption = None,
+    bit_depth: BitDepthOption = None,
+) -> None:
+    """Train MTFE-Net to grade roughness, and to estimate Ra where that was measured."""
+    with plain_errors():
+        recipe, view = RoughnessRecipe(grades, window, epochs, learning_rate, seed), read_view(config, bit_depth)
+        from edge_export.roughness.training import train_roughness
+
+        trained = train_roughness(photos, out, recipe, device=device, view=view)
+        following = f"Next: edge-export --roughness {out}" + f" --config {config}" * bool(config)
+        for line in (*trained.card.lines(), *trained.notes, following):
+            print(printable(line))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from edge_export.training.runs import open_run
 from edge_export.training.views import FrozenVectors, LiveCrops, Views
 from edge_export.working_size import working_sizes
 from edge_galleries.errors import InputError
+from edge_galleries.manifest import View
 from edge_runtime.gallery.intake import Intake
 from edge_runtime.inputs.listing import list_photos
 
@@ -29,9 +30,10 @@ def train_embedder(
     start: TorchEmbedder,
     photos: str | os.PathLike[str],
     out: str | os.PathLike[str],
-    recipe: Recipe = Recipe(),  # noqa: B008 (It is frozen.)
+    recipe: Recipe = Recipe(),
     *,
     device: str = "auto",
+    view: View = View(),
     bit_depth: int | None = None,
 ) -> History:
     """Trains a new head on `start`'s backbone, or on a copy that learns too. Resumes an unfinished `out`."""
@@ -39,9 +41,9 @@ def train_embedder(
     with open_run(Path(out), "embedder") as run:
         run.depends_on(**asdict(recipe), starting_weights=TorchSource(start).fingerprint)
         embedder = _as_it_will_run(start, recipe)
-        source, intake = TorchSource(embedder), Intake(listed)
+        source, intake = TorchSource(embedder), Intake(listed, view)
         size = working_sizes(source, [original.size for original in intake.originals], None)[0]
-        split = read_photos(run, intake, size.shapes, bit_depth)
+        split = read_photos(run, intake, size.shapes, view.bit_depth if bit_depth is None else bit_depth)
         if history := finished(run):
             return history
         log.info("Training %s%s on %s: %s.", "a head for " * recipe.head_only, source.name, where.type.upper(), size)

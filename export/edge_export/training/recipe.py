@@ -1,4 +1,4 @@
-"""What a user can set when training an embedder. It imports no torch, so that --help is quick."""
+"""What a user can set when training. It imports no torch, so that --help is quick."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ _LIMITS = {
     "dim": (2, 8192),
     "margin": (0, 1),
     "scale": (1, 256),
+    "window": (32, 1024),
     "seed": (0, 2**32 - 1),
 }
 
@@ -33,7 +34,25 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _LIMITS.items():
-            value = getattr(self, name)
-            if value is not None and not least <= value <= most:
-                raise InputError(f"--{name.replace('_', '-')} must be from {least} to {most}, not {value}.")
+        _check_limits(self)
+
+
+@dataclass(frozen=True)
+class RoughnessRecipe:
+    """Each field is the option of `edge-train roughness` with that name."""
+
+    grades: str | None = None
+    window: int | None = None
+    epochs: int = 10
+    learning_rate: float = 1e-3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_limits(self)
+
+
+def _check_limits(recipe: object) -> None:
+    for name, (least, most) in _LIMITS.items():
+        value = getattr(recipe, name, None)
+        if value is not None and not least <= value <= most:
+            raise InputError(f"--{name.replace('_', '-')} must be from {least} to {most}, not {value}.")

@@ -19,7 +19,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from edge_export.checkpoints.settings import per_channel
-from edge_export.graphs import OPSET, Run, Source, to_onnx
+from edge_export.graphs import OPSET, Run, Source, blank_image, to_onnx
 from edge_export.modules import Normalise, cut_crops
 from edge_export.user_onnx.rewrites import fixed, joined, rebatched, scanned, standardised
 from edge_export.user_onnx.signature import ImageInput, choose_output, image_input
@@ -78,7 +78,7 @@ class OnnxSource(Source):
             vectors = unit(np.stack([self._readout.vector(each) for each in outputs]))
             return {"embedding": vectors[:1], "windows": vectors[None, 1:]}
 
-        front, count = to_onnx(cutter, shape, ["crops"]), 1 + len(window_grid(shape).boxes)
+        front, count = to_onnx(cutter, blank_image(shape), ["crops"]), 1 + len(window_grid(shape).boxes)
         with _refusing(f"{self._path} cannot be converted to opset {OPSET} or later with fixed shapes"):
             return joined(front, self._batching(self._plain, self._input, count), self._readout, count), run
 

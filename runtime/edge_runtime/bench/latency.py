@@ -6,8 +6,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,9 @@ class LatencyFigures:
     peak_memory_mb: float | None  # None on Windows.
     not_inspected: list[str]
 
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
 
 def measure_latency(
     bundle: Path,
@@ -50,7 +54,10 @@ def measure_latency(
 ) -> LatencyFigures:
     """One frame at a time, from its file to its result. Without `paths`, it uses the gallery's stored copies."""
     opened = open_bundle(bundle)
-    copies = [opened.root / photo.copy for photo in opened.manifest.recognition.photos]
+    gallery, view = opened.manifest.recognition, opened.manifest.view
+    if not paths and (opened.manifest.roughness or view.region or view.tiles != (1, 1)):
+        raise InputError("This bundle needs frames at the camera's own size, so name some images to time.")
+    copies = [opened.root / photo.copy for photo in gallery.photos] if gallery else []
     files = [file for source in list_inputs(paths) for file in source] if paths else copies
     options = ["--bundle", str(bundle), "--engine", engine, "--precision", precision]
     options += ["--bit-depth", str(bit_depth)] if bit_depth else []
@@ -59,14 +66,14 @@ def measure_latency(
     startup, memory = _cold_run(options, files[:_COLD_FILES])
 
     inspector = Inspector(bundle, engine=engine, precision=precision, bit_depth=bit_depth)
-    inspector.network.load_all()
+    inspector.warm()
     failures: list[str] = []
     timed = list(itertools.islice(_timed(inspector, files, failures), _WARM_UP, _WARM_UP + frames))
     times = np.array([milliseconds for milliseconds, _ in timed])
     p50, p95, p99 = np.percentile(times, (50, 95, 99)).tolist()
     return LatencyFigures(
         bundle=inspector.bundle.version,
-        engine=f"{inspector.network} ({inspector.network.engine.describe()})",
+        engine=" and ".join(f"{network} ({network.engine.describe()})" for network in inspector.networks),
         processor=processor_name(),
         inputs=f"{len(files)} file(s)" if paths else "the gallery's copies at working resolution",
         frames=len(times),
@@ -91,8 +98,8 @@ def _timed(inspector: Inspector, files: list[Path], failures: list[str]) -> Iter
         for file in files:
             start = time.perf_counter()
             result = inspector.inspect(file)
-            if result.reason:
-                failures.append(result.reason)
+            if reason := result.reason or (result.roughness and result.roughness.reason):
+                failures.append(reason)
             else:
                 sound.append(file)
                 yield 1000 * (time.perf_counter() - start), result

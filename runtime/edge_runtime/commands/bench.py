@@ -1,6 +1,5 @@
 """edge-bench"""
 
-import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 from edge_calibration.metrics import Accuracy
 from edge_runtime.bench.accuracy import AccuracyFigures, measure_accuracy
 from edge_runtime.bench.latency import LatencyFigures, measure_latency
+from edge_runtime.bench.recognition import RecognitionFigures
 from edge_runtime.commands.console import (
     BitDepthOption,
     BundleOption,
@@ -62,7 +62,7 @@ def accuracy(
 
 def _show(figures: Figures, as_json: bool, lines: Callable[[Figures], Iterator[str]]) -> None:
     if as_json:
-        print(json.dumps(dataclasses.asdict(figures)))
+        print(json.dumps(figures.to_dict()))
     else:
         for line in (*lines(figures), *(f"Not inspected: {reason}" for reason in figures.not_inspected)):
             print(printable(line))
@@ -82,12 +82,26 @@ def _latency_lines(figures: LatencyFigures) -> Iterator[str]:
 
 
 def _accuracy_lines(figures: AccuracyFigures) -> Iterator[str]:
+    if figures.recognition:
+        yield from _recognition_lines(figures.bundle, figures.recognition)
+    if rough := figures.roughness:
+        yield f"Bundle {figures.bundle}, {rough.engine}"
+        yield from rough.lines()
+        yield f"{'':<16}{'Photos':>7}{'Precision':>10}{'Recall':>8}{'F1':>8}  Answers"
+        for name, grade in rough.grades.items():
+            answers = ", ".join(f"{answer}: {count}" for answer, count in grade.answers.items())
+            yield f"{name:<16}{grade.photos:>7}{grade.precision:>10.1%}{grade.recall:>8.1%}{grade.f1:>8.1%}  {answers}"
+        for name, each in rough.perturbations.items():
+            yield f"{name:<16}right {each.right:.1%}, wrong {each.wrong:.1%}, no grade {each.no_grade:.1%}"
+
+
+def _recognition_lines(bundle: str, figures: RecognitionFigures) -> Iterator[str]:
     def row(name: str, each: Accuracy, more: str) -> str:
         return (
             f"{name:<16}{each.top1:>7.1%}{each.top5:>8.1%}{each.top10:>8.1%}{each.mrr:>7.3f}{each.macro:>8.1%}  {more}"
         )
 
-    yield f"Bundle {figures.bundle}, {figures.engine}, {figures.photos} photo(s)"
+    yield f"Bundle {bundle}, {figures.engine}, {figures.photos} photo(s)"
     yield f"{'':<16}{'Top-1':>7}{'Top-5':>8}{'Top-10':>8}{'MRR':>7}{'Macro':>8}"
     yield row("fused", figures, f"ECE {figures.ece:.3f}, unknown {figures.unknown_rate:.1%}")
     for name, each in figures.branches.items():

@@ -14,6 +14,7 @@ import cv2
 import typer
 
 from edge_galleries.errors import InputError
+from edge_galleries.manifest import View
 from edge_runtime.engines.choice import AUTO, ENGINES
 from edge_runtime.inputs.names import as_text
 
@@ -25,6 +26,16 @@ BundleOption = Annotated[Path, typer.Option(help="The folder that edge-export ma
 EngineOption = Annotated[str, typer.Option(help=f"{AUTO} (the fastest here), {', '.join(ENGINES)}.")]
 PrecisionOption = Annotated[Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="Use only this precision.")]
 BitDepthOption = Annotated[int | None, typer.Option(help="How many bits of a 16-bit image the camera uses.")]
+ViewOption = Annotated[Path | None, typer.Option(help="A line.yaml, whose region and tiles apply to the photos.")]
+
+
+def read_view(config: Path | None, bit_depth: int | None) -> View:
+    if config is None:
+        return View(bit_depth)
+    from edge_runtime.line.config import read_config
+
+    settings = read_config(config, only=("region", "tiles"))
+    return View(bit_depth, settings.region, settings.grid or (1, 1))
 
 
 def new_app() -> typer.Typer:

@@ -75,8 +75,8 @@ def choose(store: Store, model: Model, engine: str = AUTO, precision: str = AUTO
     raise EngineError("No engine can run this model. " + " ".join(refusals))
 
 
-def announce(network: Network, engine: str) -> None:
-    log.info("Engine: %s (%s).", network, network.engine.describe())
+def announce(network: Network, engine: str, title: str = "Engine") -> None:
+    log.info("%s: %s (%s).", title, network, network.engine.describe())
     if engine == AUTO and not network.engine.gpu and (gpu := gpu_name()):
         log.warning("THE GPU (%s) IS NOT USED, and frames run on the processor. edge-run --check says why.", gpu)
 

@@ -36,7 +36,7 @@ class Network:
 
     def load(self, shape: int) -> Engine:
         if shape not in self._loaded:
-            graph, probes = self.variant.graphs[shape], self._probes(shape)
+            graph, probes = self.variant.graphs[shape], self.probes(shape)
             try:
                 engine = self.engine(self.store.root / graph.file, self.store.root / graph.weights)
                 error = probes.error(engine.run)
@@ -60,7 +60,7 @@ class Network:
 
     def milliseconds(self) -> float:
         """The shortest time of a run on the most used shape, which a busy spell on the machine moves least."""
-        inputs = {"image": self._probes(0).images[0]}
+        inputs = self.probes(0).inputs[0]
         times: list[float] = []
         self.load(0)
         while len(times) < _TIMED_RUNS and sum(times) < _TIMED_SECONDS:
@@ -69,5 +69,5 @@ class Network:
             times.append(time.perf_counter() - start)
         return 1000 * min(times)
 
-    def _probes(self, shape: int) -> Probes:
+    def probes(self, shape: int) -> Probes:
         return Probes.from_bytes(self.store.read(self.model.probes[shape]))

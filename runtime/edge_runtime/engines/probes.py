@@ -7,36 +7,43 @@ import numpy as np
 
 from edge_galleries.arrays import Arrays, pack, unit, unpack
 
+_INPUTS = ("image", "texture")  # Every other stored array is an output.
+
 
 @dataclass(frozen=True)
 class Probes:
-    images: np.ndarray  # (probes, 1, height, width, 3) uint8
+    inputs: Sequence[Arrays]
     expected: Arrays  # For each output that is checked: (probes, ..., dim)
 
     @classmethod
-    def record(cls, images: np.ndarray, model: Callable[[Arrays], Arrays], names: Sequence[str]) -> "Probes":
-        outputs = [model({"image": image}) for image in images]
-        return cls(images, {name: np.stack([each[name] for each in outputs]) for name in names})
+    def record(cls, inputs: Sequence[Arrays], model: Callable[[Arrays], Arrays], names: Sequence[str]) -> "Probes":
+        return cls(inputs, _stacked([model(each) for each in inputs], names))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Probes":
         arrays = unpack(data)
-        return cls(arrays.pop("image"), arrays)
+        given = {name: arrays.pop(name) for name in _INPUTS if name in arrays}
+        return cls([dict(zip(given, each, strict=True)) for each in zip(*given.values(), strict=True)], arrays)
 
     def to_bytes(self) -> bytes:
-        return pack({"image": self.images, **self.expected})
+        return pack({**_stacked(self.inputs, list(self.inputs[0])), **self.expected})
 
     def error(self, engine: Callable[[Arrays], Arrays]) -> float:
         """The largest mean cosine distance of an output from what is expected.
 
-        It is infinite where an answer is not a number, or is nearer to another probe's than to its own. One probe is
-        another with red and blue exchanged, so swapped channels and constant outputs fail at any tolerance.
+        It is infinite where an answer is not a number, or is nearer to another probe's than to its own. So constant
+        outputs fail at any tolerance, and so do swapped channels, since one of an embedder's probes is another with red
+        and blue exchanged.
         """
-        count, distances = len(self.images), []
-        for name, given in self.record(self.images, engine, list(self.expected)).expected.items():
+        count, distances = len(self.inputs), []
+        for name, given in self.record(self.inputs, engine, list(self.expected)).expected.items():
             rows = given[0].size // given.shape[-1]
             distances.append(1 - unit(given).reshape(count, -1) @ unit(self.expected[name]).reshape(count, -1).T / rows)
         mean = np.mean(distances, axis=0)
         if not (mean.diagonal() <= mean.min(axis=1) + 1e-6).all():
             return float("inf")
         return max(0.0, *(float(each.diagonal().max()) for each in distances))
+
+
+def _stacked(runs: Sequence[Arrays], names: Sequence[str]) -> Arrays:
+    return {name: np.stack([each[name] for each in runs]) for name in names}

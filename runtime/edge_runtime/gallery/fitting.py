@@ -42,7 +42,7 @@ def divide(store: Store, photos: Sequence[StoredPhoto]) -> Division:
     def thumbnail(row: int) -> np.ndarray:
         return cv2.resize(Canvas.stored(store, photos[row]).grey(), THUMBNAIL, interpolation=cv2.INTER_AREA)
 
-    parts = find_parts(labels, [photo.group for photo in photos], thumbnail)
+    parts = find_parts(labels, [photo.group for photo in photos], thumbnail, [photo.sha256 for photo in photos])
     return Division(names, labels, parts, plan_for(photos, labels, parts.groups))
 
 

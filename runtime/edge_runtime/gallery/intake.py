@@ -1,14 +1,18 @@
 """From users' photos to what a bundle stores of them. A photo that cannot be used is left out, with a note."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import cv2
+import numpy as np
+from msgspec import structs
 
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Shape, StoredPhoto
+from edge_galleries.manifest import Box, Shape, StoredPhoto, View
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.inputs.depth import BitDepth
@@ -17,7 +21,9 @@ from edge_runtime.inputs.listing import Photo
 from edge_runtime.inputs.names import as_text
 from edge_runtime.prefetch import prefetch
 from edge_runtime.progress import track
+from edge_runtime.view import tile_boxes
 
+Made = TypeVar("Made")
 MOST_PHOTOS = 100_000
 MOST_CLASSES = 5_000
 
@@ -26,17 +32,23 @@ MOST_CLASSES = 5_000
 class Original:
     photo: Photo
     sha256: str
-    size: Shape
+    frame: Shape  # The size of the whole image.
+    boxes: tuple[Box, ...] = ()  # Its region, or each tile of that.
 
-    def canvas(self, shapes: Sequence[Shape], bits: int | None) -> Canvas:
+    @property
+    def size(self) -> Shape:
+        return self.boxes[0][3], self.boxes[0][2]
+
+    def pixels(self, bits: int | None, shapes: Sequence[Shape] = ()) -> np.ndarray:
+        """In 8 bits. For a model's `shapes`, the decoder may shrink them."""
         file = ImageFile(read_file(self.photo.path), str(self.photo.path))
-        return Canvas.of(BitDepth(bits).to_8_bits(decode_for(file, shapes)), shapes, file.size)
+        return BitDepth(bits).to_8_bits(decode_for(file, shapes, self.boxes[0]) if shapes else file.decode())
 
 
 class Intake:
     """The usable photos of a listing, each content once. Photos in a `test` split are set aside."""
 
-    def __init__(self, photos: Sequence[Photo]) -> None:
+    def __init__(self, photos: Sequence[Photo], view: View = View()) -> None:
         self.notes: list[str] = []
         self._wanted = [photo for photo in photos if photo.split != "test"]
         self._problems: dict[Photo, str] = {}
@@ -47,32 +59,43 @@ class Intake:
         if len(self._wanted) > MOST_PHOTOS or len({photo.label for photo in self._wanted}) > MOST_CLASSES:
             raise InputError(f"A gallery holds at most {MOST_PHOTOS:,} photos in {MOST_CLASSES:,} classes.")
         surveyed = track(prefetch(self._survey, self._wanted), len(self._wanted), "Listing photos")
-        self.originals = self._once_each(each for each in surveyed if each)
+        readable = self._once_each(each for each in surveyed if each)
+        sizes = Counter(each.frame for each in readable if view.region and each.frame[::-1] != view.region[2:])
+        self.view = structs.replace(view, frame=sizes.most_common(1)[0][0] if sizes else None)
+        self.originals = [cut for each in readable if (cut := self._attempt(self._in_view, each))]
         self._check_losses()
+        if (pieces := sum(len(each.boxes) for each in self.originals)) > MOST_PHOTOS:
+            raise InputError(f"A gallery holds at most {MOST_PHOTOS:,} tiles, and these photos make {pieces:,}.")
 
     def store(
         self, writer: Writer, shapes: Sequence[Shape], bits: int | None, all_or_none: bool = False
     ) -> list[StoredPhoto]:
-        """Stores a copy of each at working resolution. Afterwards, `originals` matches the result row for row."""
+        """Stores a copy of each tile at working resolution."""
+        stored = self.each(partial(store_photo, writer, shapes, bits), "Reading photos", all_or_none)
+        return [tile for tiles in stored for tile in tiles]
 
-        def attempt(original: Original) -> StoredPhoto | None:
-            try:
-                return store_photo(writer, shapes, bits, original)
-            except InputError as error:
-                if all_or_none:
-                    raise
-                self._problems[original.photo] = str(error)
-                return None
-
-        stored = list(track(prefetch(attempt, self.originals), len(self.originals), "Reading photos"))
-        self.originals = [original for original, photo in zip(self.originals, stored, strict=True) if photo]
+    def each(self, make: Callable[[Original], Made], doing: str, all_or_none: bool = False) -> list[Made]:
+        """A photo for which `make` raises InputError is left out. Afterwards, `originals` matches the result."""
+        attempts = prefetch(make if all_or_none else partial(self._attempt, make), self.originals)
+        made = list(track(attempts, len(self.originals), doing))
+        self.originals = [original for original, each in zip(self.originals, made, strict=True) if each is not None]
         self._check_losses()
-        return [photo for photo in stored if photo]
+        return [each for each in made if each is not None]
 
     def left_out(self) -> list[str]:
         """A sentence for each photo that could not be used. It gives the photo's name, and no path of this machine."""
         lost = ((photo, self._problems[photo]) for photo in self._wanted if photo in self._problems)
         return list(dict.fromkeys(problem.replace(as_text(photo.path), photo.name) for photo, problem in lost))
+
+    def _attempt(self, make: Callable[[Original], Made], original: Original) -> Made | None:
+        try:
+            return make(original)
+        except InputError as error:
+            self._problems[original.photo] = str(error)
+            return None
+
+    def _in_view(self, original: Original) -> Original:
+        return replace(original, boxes=tuple(tile_boxes(self.view, original.frame, original.photo.name)))
 
     def _survey(self, photo: Photo) -> Original | None:
         try:
@@ -110,8 +133,14 @@ class Intake:
             raise InputError(f"{len(lost)} of {len(self._wanted)} photos cannot be used. {self._problems[lost[0]]}")
 
 
-def store_photo(writer: Writer, shapes: Sequence[Shape], bits: int | None, original: Original) -> StoredPhoto:
-    photo, canvas = original.photo, original.canvas(shapes, bits)
+def store_photo(writer: Writer, shapes: Sequence[Shape], bits: int | None, original: Original) -> list[StoredPhoto]:
+    """One for each of its tiles."""
+    pixels = original.pixels(bits, shapes)
+    return [_store_tile(writer, original, Canvas.of(pixels, shapes, original.frame, box)) for box in original.boxes]
+
+
+def _store_tile(writer: Writer, original: Original, canvas: Canvas) -> StoredPhoto:
+    photo = original.photo
     is_grey = (canvas.pixels[..., 1:] == canvas.pixels[..., :1]).all()
     copy = cv2.imencode(".png", canvas.grey() if is_grey else canvas.pixels)[1].tobytes()
     return StoredPhoto(
@@ -128,4 +157,5 @@ def store_photo(writer: Writer, shapes: Sequence[Shape], bits: int | None, origi
         colour=canvas.colour(),
         copy=writer.put("photos", "png", copy),
         vectors={},
+        origin=canvas.origin,
     )

@@ -6,8 +6,9 @@ from operator import itemgetter
 from edge_calibration.features import Gallery
 from edge_calibration.recogniser import Recogniser, build_search
 from edge_galleries.arrays import Arrays, unpack
-from edge_galleries.bundle import Bundle
+from edge_galleries.bundle import Bundle, Store
 from edge_galleries.cache import Entry
+from edge_galleries.manifest import Recognition
 from edge_runtime.engines.contract import installed_version
 from edge_runtime.gallery.fitting import class_numbers
 from edge_runtime.gallery.vectors import stored_features
@@ -16,24 +17,22 @@ from edge_runtime.machine import one_blas_thread
 log = logging.getLogger(__name__)
 
 
-def load_gallery(bundle: Bundle) -> Gallery:
-    recognition = bundle.manifest.recognition
+def load_gallery(store: Store, recognition: Recognition) -> Gallery:
     return Gallery(
-        [stored_features(bundle, photo) for photo in recognition.photos],
+        [stored_features(store, photo) for photo in recognition.photos],
         class_numbers(recognition.photos, recognition.labels),
-        *itemgetter("groups", "alike", "jitter")(unpack(bundle.read(recognition.arrays))),
+        *itemgetter("groups", "alike", "jitter")(unpack(store.read(recognition.arrays))),
     )
 
 
-def load_recogniser(bundle: Bundle) -> Recogniser:
+def load_recogniser(bundle: Bundle, recognition: Recognition) -> Recogniser:
     """The patch indexes are built on first use, and cached outside the bundle."""
-    recognition = bundle.manifest.recognition
     fitted = unpack(bundle.read(recognition.arrays))
 
     def build() -> Arrays:
         log.info("Building the patch indexes, once for this bundle and machine.")
         with one_blas_thread():
-            return build_search(load_gallery(bundle), fitted)
+            return build_search(load_gallery(bundle, recognition), fitted)
 
     search = Entry("search", bundle.manifest.id, installed_version("hnswlib")).get(build)
     return Recogniser(recognition.settings, class_numbers(recognition.photos, recognition.labels), fitted, search)

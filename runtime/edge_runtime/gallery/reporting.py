@@ -10,6 +10,7 @@ from edge_calibration.report import Report, SuspectPhoto, VariantRow
 from edge_calibration.scorecard import score
 from edge_calibration.validation import LEAST_QUERIES, Validation
 from edge_galleries.bundle import Bundle
+from edge_galleries.manifest import Recognition
 from edge_runtime.canvas import Canvas
 from edge_runtime.gallery.fitting import Division
 from edge_runtime.gallery.intake import Intake
@@ -20,13 +21,13 @@ _NAMES_SHOWN = 10
 
 def build_report(
     bundle: Bundle,
+    recognition: Recognition,
     division: Division,
     validation: Validation,
     variants: list[VariantRow],
     intake: Intake,
     notes: Sequence[str] = (),
 ) -> Report:
-    recognition = bundle.manifest.recognition
     trials = [trial for trial in (validation.choosing, validation.held_out) if trial]
     answers = [validation.answers(trial) for trial in trials]
     rows = np.concatenate([np.zeros(0, int), *(trial.rows for trial in trials)])
@@ -46,12 +47,12 @@ def build_report(
         variants=variants,
         slips=slip_through(answers, labels, recognition.settings.unknown_threshold) if trials else [],
         suspects=doubtful,
-        notes=[*notes, *intake.notes, *_notes(bundle, division, validation)],
+        notes=[*notes, *intake.notes, *_notes(bundle, recognition, division, validation)],
         left_out=intake.left_out(),
     )
 
 
-def _notes(bundle: Bundle, division: Division, validation: Validation) -> Iterator[str]:
+def _notes(bundle: Bundle, recognition: Recognition, division: Division, validation: Validation) -> Iterator[str]:
     """What could not be validated, and what makes the figures optimistic."""
     names, labels, parts = division.names, division.labels, division.parts
     if bits := bundle.manifest.view.bit_depth:
@@ -75,7 +76,7 @@ def _notes(bundle: Bundle, division: Division, validation: Validation) -> Iterat
         yield "There are too few photos to validate the confidence, so it is not calibrated."
     if validation.settings.unknown_rate and not validation.threshold_measured:
         yield "There are too few distinct photos to validate the unknown threshold, so it is a default."
-    learned = np.array([photo.learned for photo in bundle.manifest.recognition.photos])
+    learned = np.array([photo.learned for photo in recognition.photos])
     if learned[division.plan.queries].any():
         yield (
             "The embedder was trained on every part in the gallery, so the accuracy and the confidence are optimistic, "

@@ -30,14 +30,18 @@ class Photo:
     group: str | None = None
     split: Split | None = None
     notes: dict[str, str] = field(default_factory=dict, hash=False)
+    place: str = field(default="", compare=False)  # Its table and row, for messages.
 
 
-def list_photos(path: Path) -> list[Photo]:
-    """PHOTOS: a folder with one sub-folder per class, in natural order, or a table, in row order."""
+def list_photos(path: Path, labelled: bool = True) -> list[Photo]:
+    """PHOTOS: a folder with one sub-folder per class, in natural order, or a table, in row order.
+
+    Unless they must be `labelled`, a table may leave labels out, which makes them empty.
+    """
     kind = _kind(path)
     if kind == "image":
         raise InputError(f"{as_text(path)} is neither a folder of photos nor a table (.csv, .tsv or .txt).")
-    return _folder_photos(path) if kind == "folder" else _table_photos(path)
+    return _folder_photos(path) if kind == "folder" else _table_photos(path, labelled)
 
 
 def list_inputs(paths: Sequence[Path]) -> list[list[Path]]:
@@ -73,18 +77,19 @@ def _folder_photos(folder: Path) -> list[Photo]:
     return photos
 
 
-def _table_photos(table: Path) -> list[Photo]:
-    rows = read_table(table, ["path", "label"])
+def _table_photos(table: Path, labelled: bool) -> list[Photo]:
+    rows = read_table(table, ["path", "label"] if labelled else ["path"])
     photos = []
     for row, name in zip(rows, _portable_names([row.cells["path"] for row in rows]), strict=True):
         notes = {as_text(column): cell for column, cell in row.cells.items()}
         path, label, group, split = (notes.pop(column, "") for column in ("path", "label", "group", "split"))
+        place = f"{as_text(table)}, row {row.number}"
         if split and not split_named(split):
-            raise InputError(f"{as_text(table)}, row {row.number}, has the split {split!r}; use train, val or test.")
+            raise InputError(f"{place}, has the split {split!r}; use train, val or test.")
         # A no-break space or a wrapped cell must not make a second class or part.
         label, group = (" ".join(as_text(cell).split()) for cell in (label, group))
-        photos.append(Photo(_locate(table, path), name, label, group or None, split_named(split), notes))
-    _check_labels(table, photos, [f"row {row.number}" for row in rows])
+        photos.append(Photo(_locate(table, path), name, label, group or None, split_named(split), notes, place))
+    _check_labels(table, photos, [f"row {row.number}" for row in rows], labelled)
     return photos
 
 
@@ -105,10 +110,10 @@ def _portable_names(cells: list[str]) -> list[str]:
     return ["/".join(absolute[name][shared:]) if name in absolute else name for name in names]
 
 
-def _check_labels(source: Path, photos: list[Photo], places: list[str]) -> None:
+def _check_labels(source: Path, photos: list[Photo], places: list[str], labelled: bool = True) -> None:
     first_seen: dict[str, tuple[str, str]] = {}
     for photo, place in zip(photos, places, strict=True):
-        if not photo.label:
+        if labelled and not photo.label:
             raise InputError(f"{as_text(source)}, {place}, has an empty label.")
         label, first_place = first_seen.setdefault(photo.label.lower(), (photo.label, place))
         if label != photo.label:

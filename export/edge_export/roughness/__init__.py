@@ -1,0 +1,1 @@
+"""MTFE-Net: the network, its training and its export."""

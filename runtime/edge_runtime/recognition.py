@@ -1,0 +1,89 @@
+"""Which surface a frame shows (RAGL-MR), from the canvases of its tiles."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from edge_calibration.features import Features
+from edge_calibration.recogniser import Answers
+from edge_galleries.bundle import Bundle
+from edge_galleries.errors import InputError
+from edge_galleries.manifest import Recognition
+from edge_runtime.canvas import Canvas
+from edge_runtime.embedding import canvas_features
+from edge_runtime.engines.choice import announce, choose
+from edge_runtime.engines.gate import DeviceGate
+from edge_runtime.explain import Explainer, NearPatch
+from edge_runtime.gallery.gating import GalleryExam
+from edge_runtime.gallery.loading import load_recogniser
+from edge_runtime.machine import one_blas_thread
+from edge_runtime.quality import Quality
+from edge_runtime.results import Result, Tile, top_candidates
+
+Nearest = Callable[[], list[NearPatch]]
+
+
+class Surfaces:
+    """A bundle's embedder and gallery, ready to run. Threads may share it."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        gallery: Recognition,
+        engine: str,
+        precision: str,
+        top_k: int,
+        explain: bool,
+        pictures: str | os.PathLike[str] | None,
+    ) -> None:
+        self.gallery, self._top_k, self._explains = gallery, top_k, explain or bool(pictures)
+        gate = DeviceGate(bundle, GalleryExam.stored(bundle, gallery))
+        self.network = choose(bundle, bundle.manifest.models[gallery.model], engine, precision, gate)
+        announce(self.network, engine)
+        self.recogniser = load_recogniser(bundle, gallery)
+        self._quality = Quality(gallery.photos)
+        self._explainer = Explainer(bundle, gallery, self.recogniser, top_k, pictures)
+        self._searching = threading.Lock()
+
+    def embed(self, canvases: list[Canvas]) -> list[Features]:
+        return [canvas_features(self.network, canvas) for canvas in canvases]
+
+    def recognise(self, features: list[Features]) -> Answers:
+        with self._searching, one_blas_thread():  # Two threads could otherwise restore each other's limit.
+            return self.recogniser.recognise(features)
+
+    def answer(self, result: Result, canvases: list[Canvas], features: list[Features]) -> tuple[Result, Nearest]:
+        """A frame of several tiles is as doubtful as its most doubtful one. InputError if any is unfit to inspect."""
+        answers = self.recognise(features)
+        self.check_quality(canvases, answers)
+        scores, worst = answers.scores.mean(axis=0), int(answers.novelty.argmax())
+        agreeing = answers.scores.argmax(axis=1) == scores.argmax()
+        result = replace(
+            result,
+            status="unknown" if answers.unknown.any() else "ok",
+            top_k=top_candidates(scores, self.gallery.labels, self._top_k),
+            confidence=round(float(np.mean(answers.confidence * agreeing)), 6),
+            novelty=round(float(answers.novelty[worst]), 4),
+            tiles=[self._tile(*each, answers) for each in enumerate(canvases)] if len(canvases) > 1 else [],
+        )
+        if self._explains:
+            result = self._explainer.explain(result, canvases[worst], features[worst], answers, worst)
+        return result, lambda: self._explainer.nearest(canvases[worst], features[worst])
+
+    def check_quality(self, canvases: list[Canvas], answers: Answers) -> None:
+        for row, canvas in enumerate(canvases):
+            label = None if answers.unknown[row] else self.gallery.labels[answers.scores[row].argmax()]
+            if fault := self._quality.fault(canvas.exposure(), canvas.sharpness(), label):
+                raise InputError(f"The {f'tile at {list(canvas.box)}' if len(canvases) > 1 else 'frame'} is {fault}.")
+
+    def _tile(self, row: int, canvas: Canvas, answers: Answers) -> Tile:
+        return Tile(
+            canvas.box,
+            "unknown" if answers.unknown[row] else "ok",
+            top_k=top_candidates(answers.scores[row], self.gallery.labels, self._top_k),
+            confidence=round(float(answers.confidence[row]), 6),
+            novelty=round(float(answers.novelty[row]), 4),
+        )

@@ -1,0 +1,1 @@
+"""Roughness grades (MTFE-Net): windows, their texture features, and the grader."""
