@@ -118,4 +118,7 @@ async def _stop(runner: web.AppRunner, server: asyncio.Server) -> None:
     await runner.cleanup()
     for transport in filter(None, transports):  # Closing alone would wait for a client that has stopped reading.
         transport.abort()
-    await asyncio.sleep(0)
+    left = asyncio.all_tasks() - {asyncio.current_task()}  # Such as one that waits for a refused upload's end.
+    for task in left:
+        task.cancel()
+    await asyncio.gather(*left, return_exceptions=True)

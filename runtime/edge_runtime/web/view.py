@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from edge_galleries.errors import InputError
 from edge_runtime.line.contract import Health, Line, Shot
 from edge_runtime.results import Result
 from edge_runtime.web.history import Decision, History, Reject, kind
@@ -87,7 +88,6 @@ class View:
             "state": state,
             "fault": health.cameras[name],
             "fps": _rate(panel.counts, health.frames.get(name, 0), now),
-            "dropped": health.dropped.get(name, 0),
             "result": panel.result.to_dict() if panel.result else None,
             "last": decision
             and {"part": decision.shot.result.part, "passed": decision.part_passed, "age_s": int(now - decision.at)},
@@ -122,7 +122,11 @@ def _search(panel: _Panel, shot: Shot, seconds: float, now: float) -> None:
     if panel.searched_for is shot.result or now - panel.searched < (seconds if panel.searched_for else seconds / 4):
         return
     panel.searched, panel.searched_for = now, shot.result
-    best = {near.match.scale: near for near in sorted(shot.nearest(), key=lambda near: near.match.similarity)}
+    try:
+        found = shot.nearest()
+    except (InputError, OSError):  # The bundle was replaced under the station, which inspects on from memory.
+        found = []
+    best = {near.match.scale: near for near in sorted(found, key=lambda near: near.match.similarity)}
     panel.patches = [
         {
             "label": near.match.label,

@@ -1,4 +1,5 @@
 import base64
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,10 +7,12 @@ import cv2
 import numpy as np
 import pytest
 
+from edge_runtime import Inspector
 from edge_runtime.line.contract import Request, Shot
 from edge_runtime.web import history, view
 from edge_runtime.web.pictures import Picture
 from runtime.web.small_line import stripes
+from support import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +91,14 @@ def test_nothing_is_searched_or_encoded_until_somebody_looks_and_then_seldom(lin
         (camera,) = cameras(line)
     assert (encoded.count((600, 800, 3)), line.searches) == (16, 2)
     assert (camera["fps"], camera["size"], len(camera["patches"])) == (32, [1600, 1200], 3)
+
+
+def test_the_view_outlives_the_bundles_photos(line, tmp_path):
+    shutil.copytree(ROOT / "tests/stored/format-1/bundle", tmp_path / "bundle")
+    line.inspector = Inspector(tmp_path / "bundle", engine="onnxruntime")
+    shutil.rmtree(tmp_path / "bundle/photos")
+    line.send(line.shoot())
+    assert [(each["state"], each["patches"]) for each in cameras(line)] == [("pass", [])]
 
 
 def test_a_picture_that_the_page_has_is_not_sent_again(line):
