@@ -103,6 +103,8 @@ class Arrivals:
         """Whether the wait is over. With neither pixels nor a reason, the file was nothing new."""
         path, status = self._folder / arrival.name, self._status(arrival.name)
         if status and not (version := Version.of(status)).same_status(arrival.version):
+            if now - arrival.changed > self._patience_s:  # It lay in a backlog, and only now starts to change.
+                arrival.seen = now
             arrival.version, arrival.changed = version, now
             if now - arrival.seen > _CHANGING * self._patience_s:
                 arrival.reason = f"{as_text(path)} keeps changing, and is never whole for long enough to be read."

@@ -6,6 +6,7 @@ share, and overflow, so a sweep also goes round and round the folder in small st
 
 import contextlib
 import errno
+import logging
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -22,6 +23,9 @@ from watchdog.observers import Observer
 
 from edge_runtime.inputs.folders import PHOTO_SUFFIXES
 from edge_runtime.inputs.folders import _may_hold_photos as may_hold_photos
+from edge_runtime.inputs.names import as_text
+
+log = logging.getLogger(__name__)
 
 _MOST_EVENTS = 10_000
 
@@ -31,18 +35,22 @@ class Discovery(FileSystemEventHandler):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._mount = next(each for each in (folder.resolve(), *folder.resolve().parents) if os.path.ismount(each))
+        self._mount: Path | None = None
+        self._locked: set[str] = set()
         self._events: deque[str] = deque(maxlen=_MOST_EVENTS)
         self._identity: tuple[int, int] | None = None
         self._unwatch = contextlib.ExitStack()
 
-    def check(self) -> None:
-        """Raises unless the folder is there. One that was replaced or mounted again is watched anew."""
+    def check(self) -> bool:
+        """Whether it is the same folder as last time, and was not replaced or mounted. Raises unless it is there."""
         status = self._folder.stat()
-        if not os.path.ismount(self._mount):  # Its empty mount point would pass for a quiet folder.
+        if self._mount and not os.path.ismount(self._mount):  # Its empty mount point would pass for a quiet folder.
             raise OSError(errno.ENODEV, "Its share is not mounted")
-        if self._identity != (status.st_dev, status.st_ino):
+        is_same = self._identity == (status.st_dev, status.st_ino)
+        if not is_same:
             self.close()
+            real = self._folder.resolve()
+            self._mount = next(filter(os.path.ismount, (real, *real.parents)), None)
             self._identity = status.st_dev, status.st_ino
             observer = Observer()
             kinds = [FileCreatedEvent, FileClosedEvent, FileMovedEvent]
@@ -50,6 +58,7 @@ class Discovery(FileSystemEventHandler):
             with contextlib.suppress(OSError):  # The system's watches are used up, and the sweep will do.
                 observer.start()
                 self._unwatch.callback(observer.stop)
+        return is_same
 
     def on_any_event(self, event: FileSystemEvent) -> None:
         self._events.append(os.fsdecode(event.dest_path or event.src_path))
@@ -66,12 +75,21 @@ class Discovery(FileSystemEventHandler):
             for entry in entries:
                 name = below + entry.name
                 if entry.is_dir(follow_symlinks=False):
-                    with contextlib.suppress(FileNotFoundError, PermissionError):
-                        if may_hold_photos(Path(entry.path)):
-                            yield from self.sweep(name + os.sep)
-                    yield None
+                    yield from self._sweep_below(name)
                 else:
                     yield name if _is_photo(entry.name) else None
+
+    def _sweep_below(self, name: str) -> Iterator[str | None]:
+        yield None
+        try:
+            if may_hold_photos(self._folder / name):
+                yield from self.sweep(name + os.sep)
+        except FileNotFoundError:  # It was cleared away meanwhile.
+            pass
+        except PermissionError:
+            if name not in self._locked:
+                log.warning("%s may not be read, so its files are not inspected.", as_text(self._folder / name))
+            self._locked.add(name)
 
     def close(self) -> None:
         self._identity = None

@@ -94,8 +94,7 @@ class FolderFeed(Inbox):
         discovery.check()
         self._catch_up(discovery, arrivals, ledger)
         sweep = self._sweep_for_ever(discovery, arrivals, ledger)
-        while not self._closing.is_set():
-            discovery.check()
+        while not self._closing.is_set() and discovery.check():
             self._heard = time.monotonic()
             self.set_fault(None)
             self._started.set()
@@ -144,7 +143,9 @@ class FolderFeed(Inbox):
                 pruned = time.monotonic()
                 for name in ledger.names():
                     if not os.path.lexists(self._folder / name):
-                        discovery.check()
+                        if not discovery.check():
+                            discovery.close()  # So that the next check says so too.
+                            break
                         ledger.forget(name)
                     yield True
 

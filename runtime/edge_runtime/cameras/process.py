@@ -56,12 +56,13 @@ class CameraProcess:
             self._send(demand)
 
     def stop(self) -> None:
-        timer = threading.Timer(2 * CLOSING_S, self._process.kill)  # It ends itself sooner, unless it is stuck fast.
-        timer.start()
         with self._sending, contextlib.suppress(OSError):
             self._input.close()
-        self._process.wait()
-        timer.cancel()
+        try:
+            self._process.wait(2 * CLOSING_S)  # It ends itself, unless it is stuck fast.
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
 
     def _send(self, message: Start | Demand | None) -> None:
         """None says that the pixels were copied."""

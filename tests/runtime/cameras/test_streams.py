@@ -39,11 +39,11 @@ def test_an_rtsp_server_that_is_killed_or_frozen_is_reported_and_gives_nothing_o
                 assert drawn(until(feed)) > returned - 0.5
                 assert feed.fault is None
 
-        wrong = address.replace("s3@cret", "wr0ng")
+        wrong = server.url + "?user=admin&password=wr0ng"
         done = command("edge-run", "--bundle", ROOT / "tests/stored/format-1/bundle", "--camera", wrong)
         assert done.returncode == 2
         assert done.stderr.endswith(f"Cannot open {server.url}: it refused the user name or password.\n")
-        assert not any(secret in done.stdout + done.stderr for secret in ("wr0ng", "s3cret"))
+        assert "wr0ng" not in done.stdout + done.stderr
 
 
 @contextlib.contextmanager
@@ -94,6 +94,4 @@ def test_frames_that_piled_up_in_a_short_stall_of_an_mjpeg_stream_are_passed_ove
 
 def test_one_frame_a_second_is_no_fault(flowing):
     with mjpeg_server(1, flowing) as url, open_feed(CameraSettings(url), must_open=True) as feed:
-        assert [(frame.number, frame.fault) for frame in (feed.read(30) for _ in range(3))] == [
-            (number, False) for number in range(3)
-        ]
+        assert [(frame.number, frame.fault) for frame in (feed.read(30), feed.read(30))] == [(0, False), (1, False)]

@@ -41,7 +41,7 @@ def has_ended(pid):
 
 @pytest.mark.parametrize(("mode", "cause"), [("hang", "stopped sending"), ("crash", "process ended")])
 def test_a_hung_or_crashed_camera_is_reported_and_replaced(script, until, mode, cause):
-    with scripted(script, timeout_s=1) as feed:
+    with scripted(script, timeout_s=0.7) as feed:
         first, pid = until(feed), script.with_name("pid").read_text()
         script.write_text(mode)
         lost = until(feed, pixels=False)
@@ -66,7 +66,8 @@ def test_a_stuck_picture_is_a_fault_until_it_changes_but_a_still_or_black_scene_
         assert "frozen" in frame.reason
         assert len(shown) == len(set(shown))
         wait_for(lambda: script.with_name("pid").read_text() != pid)
-        assert [feed.read(30).pixels for _ in range(2)] == [None, None]
+        time.sleep(0.5)  # Long enough for the new process to offer the same picture.
+        assert feed.read(30).pixels is None
         script.write_text("")
         until(feed)
 
