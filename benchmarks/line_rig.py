@@ -24,6 +24,7 @@ from rtsp_server import RtspServer, age_of
 
 __all__ = ["Broker", "Peer", "RtspServer", "age_of"]
 
+os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # It would tell of every try at a stream that is not up yet.
 VIEW_POLL_S = 0.25  # As the live view's page does.
 
 
@@ -36,7 +37,6 @@ def picture(bundle, size=(640, 480)):
 def open_capture(source):
     """Waits for a stream to come up. Each further decoding thread would hold back a frame."""
     getattr(cv2.utils, "logging", cv2).setLogLevel(0)
-    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
     options = source, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]
     return wait_for(lambda: (capture := cv2.VideoCapture(*options)).isOpened() and capture)
 

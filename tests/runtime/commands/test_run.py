@@ -44,6 +44,9 @@ def test_bad_images_do_not_stop_the_run(demo, tmp_path):
         (["--engine", "steam", "new-photos"], "no engine 'steam'"),
         (["--camera", "summary.txt.avi"], "neither a camera's device number nor a video file"),
         (["--camera", "63"], "Cannot open camera 63"),
+        (["--serve", "new-photos"], "but not both"),
+        (["--recipe", "oak", "new-photos"], "needs --config"),
+        (["--config", "line.yaml"], "line.yaml does not exist"),
         (["--explain", "--pictures", "summary.txt", "new-photos"], "summary.txt"),
     ],
 )

@@ -3,13 +3,13 @@
 import contextlib
 import csv
 import json
-import os
 import re
 import signal
 import socket
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -99,19 +99,20 @@ def test_ids_are_right_across_a_broker_restart_and_for_a_plc(edge_run, config, v
 
 def test_a_file_that_never_comes_shifts_no_id(edge_run, config, stripes, tmp_path):
     (tmp_path / "in").mkdir()
-    with Broker(tmp_path / "broker") as broker, Peer(broker) as peer:
-        outputs = f"outputs: {{mqtt: {{port: {broker.port}, max_trigger_age_ms: 60000}}}}\n"
-        running = edge_run("--config", config(f"cameras: in\ntrigger: {{mode: request, deadline_ms: 1500}}\n{outputs}"))
-        running.until(lambda: peer.status.get("ready"))
-        for count, part in enumerate("abcd", 1):
-            peer.trigger(part=part, time=time.time()).wait_for_publish(30)
-            time.sleep(0.3)
-            if part != "b":
-                save(tmp_path / f"in/{part}.png", np.roll(stripes["upright"], count, 1))
-            running.until(lambda count=count: len(running.results) == count)
-        assert running.end() == 0
-    found = [(each["part"], os.path.basename(each["source"])) for each in running.results]  # noqa: PTH119
-    assert found == [("a", "a.png"), ("b", "in"), ("c", "c.png"), ("d", "d.png")]
+    port = free_port()
+    trigger = "trigger: {mode: request, deadline_ms: 1500}"
+    running = edge_run("--config", config(f"cameras: in\n{trigger}\noutputs: {{modbus: {{port: {port}}}}}"))
+    with contextlib.closing(ModbusTcpClient("127.0.0.1", port=port)) as plc:
+        running.until(lambda: plc.connect() and plc.read_holding_registers(100).registers[0] & 1)
+        for part in range(1, 5):
+            plc.write_registers(0, [1, 0, 0, part])
+            if part != 2:
+                save(tmp_path / f"in/{part}.png", np.roll(stripes["upright"], part, 1))
+            running.until(lambda part=part: len(running.results) == part)
+            plc.write_register(0, 0)
+    assert running.end() == 0
+    found = [(each["part"], Path(each["source"]).name) for each in running.results]
+    assert found == [("1", "1.png"), ("2", "in"), ("3", "3.png"), ("4", "4.png")]
 
 
 def test_a_lost_stream_is_told_everywhere_and_its_password_nowhere(edge_run, config, stripes, tmp_path):
@@ -142,7 +143,7 @@ def test_a_lost_stream_is_told_everywhere_and_its_password_nowhere(edge_run, con
 
 def test_a_full_disk_stops_the_images_and_not_the_inspection(edge_run, config, video, tmp_path):
     outputs = "outputs: {rejects: {min_free_mb: 1e9}, jsonl: a.jsonl}"
-    with open("/dev/full", "wb") as full:  # noqa: PTH123
+    with Path("/dev/full").open("wb") as full:
         running = edge_run("--config", config(f"cameras: {video(30)}\n{RECIPES}{outputs}"), stdout=full)
     assert running.end(None) == 0
     assert [each["frame"] for each in records(tmp_path / "a.jsonl")] == list(range(30))
