@@ -65,7 +65,7 @@ class EdgeRun:
     def __exit__(self, *_):
         self.process.terminate()
         self._reader.join()
-        if self.process.wait() not in (0, -15):  # It may have been ending by itself.
+        if self.process.wait():
             sys.exit(f"edge-run exited with {self.process.returncode}:\n{self._log.read_text()}")
 
     def until(self, condition, seconds=300):

@@ -42,6 +42,7 @@ class Terminal:
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._stop)
             station.wait()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Python drops its handlers as it ends, and this is the end.
         if self._signal == signal.SIGINT:
             raise KeyboardInterrupt
         if self._printer.error and not station.outputs and not self._signal:
