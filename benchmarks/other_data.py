@@ -51,7 +51,8 @@ def row(name, trials, source, scratch, precision=None):
     )
     ece = calibration_error(reliability(np.array([result.confidence for result in results]), right))
     print(
-        f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} | {ece:.3f} | {inspector.network} |", flush=True
+        f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} | {ece:.3f} | {inspector.surfaces.network} |",
+        flush=True,
     )
 
 

@@ -56,7 +56,7 @@ def main(bundle, photos):
         ours += [milliseconds(inspector.inspect, frame) for frame in frames[turn::ROUNDS]]
     print(processor_name())
     print(f"The paper's method, {crops} crops in torch, {batch} at a time: mean {statistics.mean(theirs):.0f} ms")
-    print(f"surface-edge, {inspector.network}: mean {statistics.mean(ours):.1f} ms")
+    print(f"surface-edge, {inspector.surfaces.network}: mean {statistics.mean(ours):.1f} ms")
     print(f"{statistics.mean(theirs) / statistics.mean(ours):.0f} times faster")
 
 

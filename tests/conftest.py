@@ -3,7 +3,7 @@ import runpy
 
 import pytest
 
-from support import ROOT, command
+from support import ROOT, SYNTHETIC, command
 
 
 def pytest_configure(config):
@@ -18,8 +18,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Keeps tests that share a slow fixture on one worker."""
     for item in items:
-        uses_demo = "demo" in item.fixturenames
-        item.add_marker(pytest.mark.xdist_group("demo" if uses_demo else f"{item.path.parent.name}-{item.path.stem}"))
+        shared = [name for name in ("demo", "graded") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else f"{item.path.parent.name}-{item.path.stem}"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,6 +37,21 @@ def demo(tmp_path_factory, shared_cache):
     done = command("edge-export", "--gallery", "photos", cwd=folder)
     assert done.returncode == 0, done.stderr
     (folder / "summary.txt").write_text(done.stdout)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def graded(tmp_path_factory, shared_cache):
+    """rough.pt and a bundle of it alone, made by the real commands from small synthetic photos of N5 to N8."""
+    folder = tmp_path_factory.mktemp("graded")
+    SYNTHETIC["write_samples"](folder / "samples", coupons=24, shape=(96, 96))
+    for name, *arguments in (
+        ("edge-train", "roughness", "samples/samples.csv", "--out", "rough.pt", "--epochs", 5),
+        ("edge-export", "--roughness", "rough.pt"),
+    ):
+        done = command(name, *arguments, cwd=folder)
+        assert done.returncode == 0, done.stderr
+        (folder / f"{name}.txt").write_text(done.stdout)
     return folder
 
 

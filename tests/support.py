@@ -1,6 +1,7 @@
 """What the end-to-end tests share: running the real commands, and making photos."""
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from skimage import data
 
 ROOT = Path(__file__).parent.parent
 LABELS = ("brick", "grass", "gravel")
+SYNTHETIC = runpy.run_path(ROOT / "examples/demo_roughness.py")
 
 
 def command(name, *arguments, **options):
@@ -30,6 +32,11 @@ def piece(label, number, tint=None):
     row, column = divmod(number, 4)
     grey = getattr(data, label)()[128 * row : 128 * (row + 1), 128 * column : 128 * (column + 1)]
     return grey.copy() if tint is None else (grey[..., None] * np.array(tint)).clip(0, 255).astype(np.uint8)
+
+
+def steel(ra, shape=(96, 96), seed=7):
+    """A grey synthetic photo of a ground surface."""
+    return SYNTHETIC["render"](ra, shape, np.random.default_rng(seed))
 
 
 def save(path, image):

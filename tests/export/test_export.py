@@ -32,7 +32,7 @@ def test_the_default_export_keeps_int8_and_carries_the_gpu_variants(demo):
 
 def test_fp32_scores_equal_those_of_torch(demo):
     inspector = Inspector(demo / "bundle", precision="fp32")
-    model = inspector.network.model
+    model = inspector.surfaces.network.model
     trained = Pooled(load_embedder(), model.shapes[0])
     blend = cv2.addWeighted(piece("grass", 13), 0.5, piece("gravel", 13), 0.5, 0)  # Its scores are far from 0 and 1.
     for frame in (blend, *(piece(label, 14) for label in LABELS)):
@@ -40,7 +40,9 @@ def test_fp32_scores_equal_those_of_torch(demo):
         with torch.no_grad():
             whole, windows, _ = trained(torch.from_numpy(canvas.tiles()[0]))
         features = features_of(torch.cat([whole, windows[0]])[None].numpy(), canvas.layout, canvas.colour())
-        assert scores(inspector.inspect(frame)) == pytest.approx(inspector.recognise([features]).scores[0], abs=1e-3)
+        assert scores(inspector.inspect(frame)) == pytest.approx(
+            inspector.surfaces.recognise([features]).scores[0], abs=1e-3
+        )
 
 
 def test_a_bundle_holds_no_path_of_this_machine(demo):

@@ -95,11 +95,11 @@ def save(folder, wiring, shape=(1, 3, *SIZE), dtype=torch.float32, outputs=("emb
 def _one_export_for_each_front(monkeypatch, fronts={}):  # noqa: B006
     """Tracing the same preprocessing again would take most of each test's time."""
 
-    def to_onnx(module, shape, outputs):
-        key = module(torch.tensor(probe_images(shape)[0])).numpy()
-        key = key.shape, hash(key.tobytes())
+    def to_onnx(module, inputs, outputs):
+        key = module(torch.tensor(probe_images(inputs["image"].shape)[0])).numpy()
+        key = key.inputs["image"].shape, hash(key.tobytes())
         if key not in fronts:
-            fronts[key] = graphs.to_onnx(module, shape, outputs).SerializeToString()
+            fronts[key] = graphs.to_onnx(module, inputs, outputs).SerializeToString()
         return onnx.load_from_string(fronts[key])
 
     monkeypatch.setattr("edge_export.user_onnx.source.to_onnx", to_onnx)
@@ -109,13 +109,13 @@ def assert_exports(source, folder, original, size=SIZE, normalisation=IMAGENET):
     """The packed graph passes its self-test, and agrees with the torch model run on one crop at a time."""
     exported = graphs.export_graphs(source, "crops", [SHAPE])
     graph, probes = store(folder, exported.graphs, exported.weights), Probes.from_bytes(exported.probes[0])
-    crops = cut_crops(torch.tensor(probes.images[2]).flip(3).permute(0, 3, 1, 2) / 255, size)
+    crops = cut_crops(torch.tensor(probes.inputs[2]["image"]).flip(3).permute(0, 3, 1, 2) / 255, size)
     embed = reference(Net(original), normalisation)
     expected = unit(torch.cat([embed(crop[None]) for crop in crops]))
     assert (expected @ expected.T).min() < 0.9995, "A constant would pass for this model."
     for kind in ENGINES:
         engine = kind(graph, graph)
-        found = engine.run({"image": probes.images[2]})
+        found = engine.run(probes.inputs[2])
         assert (np.concatenate([found["embedding"], found["windows"][0]]) * expected).sum(1).min() >= 0.9999
         assert probes.error(engine.run) < 1e-5
     model = onnx.load(graph, load_external_data=False)

@@ -57,12 +57,12 @@ def choose_scale(photos: Sequence[Photo], option: str | None) -> Scale:
 
 
 def _limits(pieces: list[str]) -> list[float]:
-    try:
-        return [parse_ra(piece) or float(piece) for piece in pieces]
-    except (InputError, ValueError):
-        raise InputError(
-            "--grades takes iso, limits of Ra such as 0.4,0.8,1.6 or 0,4;0,8;1,6, or every label from smooth to rough."
-        ) from None
+    with contextlib.suppress(InputError):
+        if all(limits := [parse_ra(piece) or 0 for piece in pieces]):
+            return limits
+    raise InputError(
+        "--grades takes iso, limits of Ra such as 0.4,0.8,1.6 or 0,4;0,8;1,6, or every label from smooth to rough."
+    )
 
 
 def _nominal_ra(label: str) -> float:

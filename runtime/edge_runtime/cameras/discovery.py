@@ -22,7 +22,7 @@ from watchdog.events import (
 from watchdog.observers import Observer
 
 from edge_runtime.inputs.folders import PHOTO_SUFFIXES
-from edge_runtime.inputs.folders import _may_hold_photos as may_hold_photos
+from edge_runtime.inputs.folders import may_hold_photos as may_hold_photos
 from edge_runtime.inputs.names import as_text
 
 log = logging.getLogger(__name__)

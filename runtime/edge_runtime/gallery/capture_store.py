@@ -17,7 +17,7 @@ from edge_galleries.atomic import write_whole
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inputs.ra import column_unit
-from edge_runtime.inputs.tables import _find_header, _read_text, read_table
+from edge_runtime.inputs.tables import find_header, read_table, read_text
 
 TABLE = "photos.csv"
 _COLUMNS = ["path", "label", "group", "ra"]
@@ -58,8 +58,8 @@ class PhotoStore:
     def _row(self, name: str) -> bytes:
         """In the table's own delimiter and columns, since a spreadsheet may have saved it."""
         if self._has_table():
-            text = _read_text(self.table)
-            delimiter, _, header = _find_header(text, ["path", "label"], as_text(self.table))
+            text = read_text(self.table)
+            delimiter, _, header = find_header(text, ["path", "label"], as_text(self.table))
             out = io.StringIO("" if text.endswith(("\n", "\r")) else "\n")
         else:
             delimiter, header, out = ",", _COLUMNS, io.StringIO(",".join(_COLUMNS) + "\n")
@@ -90,7 +90,7 @@ class PhotoStore:
             raise
 
     def _check_spelling(self) -> None:
-        if len(_read_text(self.table).strip().splitlines()) < 2:
+        if len(read_text(self.table).strip().splitlines()) < 2:
             return
         for row in read_table(self.table, ["path", "label"]):
             known = " ".join(as_text(row.cells["label"]).split())

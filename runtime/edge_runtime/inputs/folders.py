@@ -35,7 +35,7 @@ def _walk(folder: Path, inside: tuple[Path, ...]) -> Iterator[Path]:
         return
     for path in sorted(folder.iterdir(), key=lambda path: natural_key(path.name)):
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for one locked file, which must not stop a run.)
-            if _may_hold_photos(path):
+            if may_hold_photos(path):
                 yield from _walk(path, (*inside, real))
         elif path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith("."):
             yield path
@@ -43,10 +43,10 @@ def _walk(folder: Path, inside: tuple[Path, ...]) -> Iterator[Path]:
 
 def photo_folders(folder: Path) -> list[Path]:
     """The sub-folders in which `find_photos` looks."""
-    return [path for path in folder.glob("*") if os.path.isdir(path) and _may_hold_photos(path)]  # noqa: PTH112
+    return [path for path in folder.glob("*") if os.path.isdir(path) and may_hold_photos(path)]  # noqa: PTH112
 
 
-def _may_hold_photos(folder: Path) -> bool:
+def may_hold_photos(folder: Path) -> bool:
     hidden = folder.name.startswith(".") or folder.name.lower() in _SYSTEM_FOLDERS
     return not (hidden or _is_bundle(folder) or os.path.lexists(folder / NOT_PHOTOS))
 

@@ -31,8 +31,8 @@ class Row:
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """The rows below the header, which is the row that names the `required` columns. Each has those cells filled."""
     name = as_text(path)
-    text = _read_text(path)
-    delimiter, header_number, header = _find_header(text, required, name)
+    text = read_text(path)
+    delimiter, header_number, header = find_header(text, required, name)
     rows = []
     for number, cells in islice(_records(text, delimiter, name), header_number, None):
         if not any(cells) or _as_header(cells) == header:  # Tables joined end to end repeat their header.
@@ -55,7 +55,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     return rows
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     data = read_file(path, MAX_TABLE_BYTES)
     if path.suffix.lower() in WORKBOOK_SUFFIXES or data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{as_text(path)} is a workbook or an archive, not a text table; {_SAVE_AS}.")
@@ -66,7 +66,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{as_text(path)} is not UTF-8 text (line {line}); {_SAVE_AS}.") from None
 
 
-def _find_header(text: str, required: Sequence[str], name: str) -> tuple[str, int, list[str]]:
+def find_header(text: str, required: Sequence[str], name: str) -> tuple[str, int, list[str]]:
     """The delimiter, row number and columns. Looking for known names makes a title or a `sep=;` line harmless."""
     if not text.strip():
         raise InputError(f"{name} is empty.")

@@ -97,7 +97,7 @@ def test_it_exports_with_no_option_and_leaves_the_export_unseen_photos(
     trained = load_embedder(str(tmp_path / "model.pt"))
     export_bundle(TorchSource(trained), photos, tmp_path / "bundle", precision="fp32", engine="onnxruntime")
     inspector = Inspector(tmp_path / "bundle", engine="onnxruntime")
-    assert inspector.network.model.patches == patches
+    assert inspector.surfaces.network.model.patches == patches
     assert inspector.inspect(photos / "down" / "0.png").top_k[0].label == "down"
     stored = inspector.bundle.manifest.recognition.photos
     held_out = {stored[row].sha256 for row in divide(inspector.bundle, stored).plan.held_out.queries}

@@ -11,9 +11,10 @@ from edge_galleries.cache import forget
 from edge_runtime import Inspector
 from edge_runtime.engines import choice
 from edge_runtime.engines.contract import EngineError, WrongAnswersError
+from edge_runtime.engines.gate import GATES, DeviceGate
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
-from edge_runtime.gallery.gating import GATES, DeviceGate
+from edge_runtime.gallery.gating import GalleryExam
 from support import piece
 
 
@@ -45,7 +46,7 @@ def broken(fault):
 @pytest.mark.parametrize("tolerance", [1e-4, 0.12])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_self_test_refuses_a_broken_engine(inspector, fault, tolerance):
-    model = inspector.network.model
+    model = inspector.surfaces.network.model
     network = Network(inspector.bundle, model, replace(model.variants[0], tolerance=tolerance), broken(fault))
     with pytest.raises(WrongAnswersError, match="failed its self-test"):
         network.load(0)
@@ -63,40 +64,44 @@ def tinted(export, tmp_path_factory):
     return Inspector(folder / "bundle")
 
 
+def gate_for(bundle):
+    return DeviceGate(bundle, GalleryExam.stored(bundle, bundle.manifest.recognition))
+
+
 def ungated(inspector, engine, monkeypatch):
     """A variant that the device must gate, with the self-test out of the way."""
     monkeypatch.setattr("edge_runtime.engines.probes.Probes.error", lambda *_: 0.0)
-    model = inspector.network.model
+    model = inspector.surfaces.network.model
     return Network(inspector.bundle, model, replace(model.variants[0], precision="fp16", drift=None), engine)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_gate_refuses_a_broken_engine(tinted, fault, monkeypatch):
     with pytest.raises(WrongAnswersError):
-        DeviceGate(tinted.bundle)(ungated(tinted, broken(fault), monkeypatch))
+        gate_for(tinted.bundle)(ungated(tinted, broken(fault), monkeypatch))
 
 
 def test_each_gallery_gates_a_variant_for_itself(tinted, monkeypatch):
     judged, network = [], ungated(tinted, broken("constant"), monkeypatch)
     monkeypatch.setattr(DeviceGate, "_judge", lambda *_: judged.append(1))
     for version in ("one", "two", "one"):
-        DeviceGate(Bundle(tinted.bundle.root, replace(tinted.bundle.manifest, id=version)))(network)
+        gate_for(Bundle(tinted.bundle.root, replace(tinted.bundle.manifest, id=version)))(network)
     assert len(judged) == 2
 
 
 def test_an_engine_that_fails_on_a_frame_gives_no_answer(tinted, monkeypatch):
     inspector = Inspector(tinted.bundle.root, engine="onnxruntime")
     monkeypatch.setattr(
-        inspector.network,
+        inspector.surfaces.network,
         "run",
-        lambda _, inputs: FAULTS["not a number"](inspector.network.load(0).run, inputs["image"]),
+        lambda _, inputs: FAULTS["not a number"](inspector.surfaces.network.load(0).run, inputs["image"]),
     )
     assert inspector.inspect(piece("brick", 13)).status == "not_inspected"
 
 
 def test_the_gate_passes_a_sound_engine_but_not_one_that_drifts_on_this_device(tinted, monkeypatch):
     forget(GATES)  # Or the verdicts on the same graphs in FP32 would stand.
-    gate = DeviceGate(tinted.bundle)
+    gate = gate_for(tinted.bundle)
     gate(ungated(tinted, OnnxRuntime, monkeypatch))
     network = ungated(tinted, broken("bad int8"), monkeypatch)
     network.variant = replace(network.variant, drift=0.01)
@@ -110,7 +115,7 @@ def test_auto_passes_over_a_broken_engine_and_a_named_one_never_falls_back(tinte
         "ENGINES",
         {"openvino": type("B", (broken("constant"),), {"name": "openvino"}), "onnxruntime": OnnxRuntime},
     )
-    assert Inspector(tinted.bundle.root).network.engine is OnnxRuntime
+    assert Inspector(tinted.bundle.root).surfaces.network.engine is OnnxRuntime
     assert "Not used: openvino fp32 failed its self-test" in caplog.text
     with pytest.raises(EngineError, match="openvino fp32 failed its self-test"):
         Inspector(tinted.bundle.root, engine="openvino")
@@ -134,6 +139,6 @@ def test_an_unused_gpu_is_said_loudly(tinted, monkeypatch, caplog):
 def test_the_fastest_is_chosen_and_timed_only_once(inspector, monkeypatch, tmp_path):
     monkeypatch.setenv("SURFACE_EDGE_CACHE", str(tmp_path))
     monkeypatch.setattr(Network, "milliseconds", lambda self: 1 if str(self) == "onnxruntime fp32" else 2)
-    assert str(choice.choose(inspector.bundle, inspector.network.model)) == "onnxruntime fp32"
+    assert str(choice.choose(inspector.bundle, inspector.surfaces.network.model)) == "onnxruntime fp32"
     monkeypatch.delattr(Network, "milliseconds")
-    assert str(choice.choose(inspector.bundle, inspector.network.model)) == "onnxruntime fp32"
+    assert str(choice.choose(inspector.bundle, inspector.surfaces.network.model)) == "onnxruntime fp32"

@@ -15,7 +15,7 @@ def networks(request, inspector):
     """The engine with each variant that it suits, FP32 first."""
     if missing := why_missing(ENGINES[request.param]):
         pytest.skip(missing)
-    return candidates(inspector.bundle, inspector.network.model, request.param)
+    return candidates(inspector.bundle, inspector.surfaces.network.model, request.param)
 
 
 def inputs(network, label):
