@@ -6,7 +6,9 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo_photos.py demo
-	$(BIN)/edge-export --gallery demo/photos --out demo/bundle
+	$(BIN)/python examples/demo_roughness.py demo
+	$(BIN)/edge-train roughness demo/synthetic-roughness/samples.csv --out demo/rough.pt
+	$(BIN)/edge-export --gallery demo/photos --roughness demo/rough.pt --out demo/bundle
 	$(BIN)/edge-run --bundle demo/bundle demo/new-photos
 
 test: .venv/.dev
@@ -26,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[export,dev]"
+	$(INSTALL) --editable ".[export,line,dev]"
 	touch $@
