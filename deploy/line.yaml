@@ -4,7 +4,9 @@ cameras:
     source: 0
 
 outputs:
-  jsonl: results.jsonl
+  jsonl:
+    path: results.jsonl
+    # keep: 20    # Deletes all but the newest 20 files of 100 MB. Without it, archive them before the disk fills.
   rejects:
     folder: rejects
     quota_mb: 1000

@@ -13,6 +13,8 @@ _FORMULA = r"\s*[=+\-@＝＋－＠']"
 # What a spreadsheet would not give back as it was: 007, a long serial number, 1E5, 1.10, or 3-4 as a date.
 _MISREAD = r"(0\d+|\d{12,}|\d+[eE][+-]?\d+|\d+\.\d*0|\d{1,2}([-/:]\d{1,4}){1,2})\Z"
 _NOT_TEXT = re.compile(f"{_FORMULA}|{_MISREAD}")
+# Where Excel splits at semicolons, it does so inside these quotes too.
+_SECOND_CELL = re.compile(r';(?=[\s"]*[=+\-@＝＋－＠])')
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -76,5 +78,5 @@ def _cell(value: str | float | None) -> str:
     """Text is always quoted and on one line, which is what lets a torn row be told from a whole one."""
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    text = _CONTROL.sub(lambda control: repr(control[0])[1:-1], value)
+    text = _CONTROL.sub(lambda control: repr(control[0])[1:-1], _SECOND_CELL.sub(r"\\x3b", value))
     return '"{}{}"'.format("'" if _NOT_TEXT.match(text) else "", text.replace('"', '""'))

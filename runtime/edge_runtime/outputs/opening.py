@@ -24,19 +24,20 @@ def open_outputs(settings: OutputSettings, line: Line, folder: Path) -> list[Out
     if settings.rejects:
         outputs.append(Rejects(settings.rejects, folder))
     if settings.mqtt:
-        with _needing("MQTT", "paho-mqtt"):
+        with needing_line_extra("MQTT"):
             from edge_runtime.outputs.mqtt.output import Mqtt
         outputs.append(Mqtt(settings.mqtt, line, folder))
     if settings.modbus:
-        with _needing("Modbus", "pymodbus"):
+        with needing_line_extra("Modbus"):
             from edge_runtime.outputs.modbus.server import Modbus
         outputs.append(Modbus(settings.modbus, line, folder))
     return outputs
 
 
 @contextlib.contextmanager
-def _needing(output: str, library: str) -> Iterator[None]:
+def needing_line_extra(what: str) -> Iterator[None]:
     try:
         yield
-    except ImportError:
-        raise InputError(f'{output} needs {library}. In the project\'s folder, run: pip install ".[line]"') from None
+    except ImportError as error:  # Too old a library lacks a name, not a module.
+        library = str(error.name).partition(".")[0]
+        raise InputError(f'{what} needs {library}. In the project\'s folder, run: pip install ".[line]"') from None

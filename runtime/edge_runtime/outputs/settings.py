@@ -1,5 +1,6 @@
 """The `outputs` section of line.yaml. docs/outputs.md describes each key."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,7 +23,7 @@ class _Section(Struct, frozen=True, forbid_unknown_fields=True):
 class FileSettings(_Section, frozen=True):
     path: Text
     rotate_mb: Megabytes = 100
-    keep: Annotated[int, Meta(ge=1)] | None = 20  # Rotated files. None keeps them all.
+    keep: Annotated[int, Meta(ge=1)] | None = None  # Rotated files. They are records, so all stay unless asked.
 
 
 class MqttSettings(_Section, frozen=True):
@@ -92,6 +93,7 @@ class ModbusSettings(_Section, frozen=True):
     host: Text = "127.0.0.1"
     port: Port = 5020  # The standard 502 needs privileges.
     hold_ms: Annotated[float, Meta(gt=0, le=86_400_000)] = 1000
+    max_age_ms: Annotated[float, Meta(gt=0, le=86_400_000)] = 2000
     triggers: bool = True
     numbers: Numbers | None = None  # With these, the file is not used.
     numbers_file: Text = "plc-numbers.yaml"
@@ -115,4 +117,4 @@ class OutputSettings(_Section, frozen=True):
 
 def locate(folder: Path, name: str) -> Path:
     """A path as line.yaml gives it, which may start with ~."""
-    return (folder / Path(name).expanduser()).resolve()
+    return (folder / os.path.expanduser(name)).resolve()  # noqa: PTH111 (Path.expanduser raises for an unknown user.)

@@ -41,11 +41,8 @@ async def _read(request: web.Request) -> _Fields:
     await ask_for_body(request)
     try:
         body = (await asyncio.wait_for(request.read(), ARRIVAL_SECONDS)).decode("utf-8-sig").strip()
-        if body.startswith(("{", "[")):
-            given = msgspec.json.decode(body, type=dict)
-        else:
-            given = dict(parse_qsl(body, keep_blank_values=True, errors="strict"))
-        return msgspec.convert(dict(request.query) | given, _Fields)
+        given = msgspec.json.decode(body, type=dict) if body.startswith(("{", "[")) else _form(body)
+        return msgspec.convert(_form(request.rel_url.raw_query_string) | given, _Fields)
     except asyncio.TimeoutError:
         raise RefusalError(408, f"The trigger's body did not arrive within {ARRIVAL_SECONDS:g} s.") from None
     except web.HTTPRequestEntityTooLarge:
@@ -53,3 +50,8 @@ async def _read(request: web.Request) -> _Fields:
     except (ValueError, RecursionError) as error:
         example = '{"part": "A17", "recipe": "oak"}'
         raise InputError(f"The trigger is not like {example}: {one_line(error, 120)}.") from None
+
+
+def _form(text: str) -> dict[str, str]:
+    """Strict, because a letter that is not UTF-8 would be replaced, and two parts could get one id."""
+    return dict(parse_qsl(text, keep_blank_values=True, errors="strict"))

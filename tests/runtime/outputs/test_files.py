@@ -30,13 +30,13 @@ def frames(*paths):
 @pytest.mark.parametrize("kind", ["jsonl", "csv"])
 def test_rotation_keeps_every_result_in_order_across_restarts(line, output, tmp_path, kind):
     for _ in range(3):
-        with output(kind, path=f"log/r.{kind}", rotate_mb=0.002, keep=None):
+        with output(kind, path=f"log/r.{kind}", rotate_mb=0.0007):
             for _ in range(50):
                 line.emit()
     paths = sorted((tmp_path / "log").iterdir())
     assert frames(*paths) == list(range(150))
-    assert len(paths) > 5
-    assert all(path.stat().st_size <= 2000 for path in paths)
+    assert len(paths) > 21
+    assert all(path.stat().st_size <= 700 for path in paths)
 
 
 def test_only_the_oldest_of_our_files_are_deleted(line, output, tmp_path):
@@ -89,11 +89,17 @@ def test_a_cell_that_a_spreadsheet_would_change_is_marked_as_text(text):
     assert cell(text) == "'" + text
 
 
+@pytest.mark.parametrize("text", ["A;=1+1;", 'A; "=1+1";'])
+def test_a_spreadsheet_that_splits_at_semicolons_finds_no_formula(line, text):
+    assert len(next(csv.reader([Csv().line(line.result(part=text)).decode()], delimiter=";"))) == 2
+    assert cell(text).replace("\\x3b", ";") == text
+
+
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"])))
 def test_printable_text_comes_back(text):
-    assert cell(text).removeprefix("'") == text
-    assert cell(f"A{text}\r\n") == f"A{text}\\r\\n"
+    assert cell(text).removeprefix("'").replace("\\x3b", ";") == text
+    assert cell(f"A{text}\r\n").replace("\\x3b", ";") == f"A{text}\\r\\n"
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a limit on file size")
@@ -154,6 +160,12 @@ def test_a_file_that_is_taken_away_is_started_again(line, output, tmp_path):
         (tmp_path / "r.csv").unlink()
         line.emit()
     assert frames(tmp_path / "r.csv") == [0]
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(line, output, tmp_path):
+    with output("csv", path="~r.csv"):
+        line.emit()
+    assert frames(tmp_path / "~r.csv") == [0]
 
 
 def test_a_path_that_cannot_be_a_file_stops_the_start(output, tmp_path):

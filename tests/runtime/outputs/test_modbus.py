@@ -68,13 +68,14 @@ def test_the_handshake_and_every_register(line, plc):
     line.answer(roughness=Roughness("N7", 0.8, 70.5))
     plc.write_coil(0, True)  # A PLC writes its outputs on every scan.
     seen = plc.look()
-    assert seen.up == {"ready", "valid", "pass", "trigger"}
+    assert seen.up == {"valid", "pass", "trigger"}  # Not ready, as it cannot have another edge.
     assert (seen.counter, seen.status, seen.camera, seen.recipe, seen.label) == (1, 1, 1, 2, 2)
     assert (seen.confidence, seen.grade, seen.ra, seen.number) == (9312, 2, 70_500, 65541)
     assert plc.read_input_registers(104, count=26, device_id=255).registers == seen.result
-    assert plc.read_discrete_inputs(0, count=4).bits[:4] == [True, False, True, True]
+    assert plc.read_discrete_inputs(0, count=4).bits[:4] == [False, False, True, True]
     assert plc.read_coils(0).bits[0]
     plc.write_coil(0, False)
+    assert plc.look().up == {"ready", "valid", "pass"}
     plc.pulse(text="bad-2")
     seen = plc.look()
     assert (seen.up, any(seen.result)) == ({"busy"}, False)
@@ -182,6 +183,17 @@ def test_a_free_running_result_needs_every_camera_and_runs_out(line, clock, conn
         assert (plc.look().up, plc.look().counter, plc.look(300).counter) == ({"ready", "valid", "pass"}, 4, 2)
         clock.now = 1.1
         assert (plc.look().up, any(plc.look().result)) == ({"ready"}, False)
+
+
+def test_a_pass_from_a_backlog_is_not_shown_for_the_part_that_is_there_now(line, clock, connect):
+    line.takes_requests = False
+    with connect() as plc:
+        line.emit(age_ms=2000)
+        assert (plc.look().up, line.outputs[0].fault) == ({"ready", "valid", "pass"}, None)
+        line.emit(age_ms=2001, roughness=Roughness("N7", 0.8, 70.5))
+        seen = plc.look()
+        assert (seen.up, seen.status, seen.label, seen.grade) == ({"ready", "valid", "fail"}, 3, 0, 0)
+        assert "max_age_ms" in line.outputs[0].fault
 
 
 def test_a_plc_that_only_listens_sees_the_requests_of_others(line, clock, connect):

@@ -223,6 +223,18 @@ def test_a_broker_that_refuses_results_shows_as_a_fault(line, output, tmp_path):
         wait_for(lambda: mqtt.given_up == 1 and "Not authorized" in (mqtt.fault or ""))
 
 
+def test_a_result_that_is_too_large_for_the_broker_holds_up_no_other(line, output, tmp_path):
+    with (
+        Broker(tmp_path / "broker", "max_packet_size 2000") as broker,
+        Peer(broker) as peer,
+        output("mqtt", port=broker.port) as mqtt,
+    ):
+        for length in (1, 3000, 3000, 1):
+            line.emit(reason="x" * length)
+        assert [each["sequence"] for each in results(peer, 2)] == [1, 4]
+        wait_for(lambda: mqtt.given_up == 2 and "too large" in (mqtt.fault or ""))
+
+
 def test_tls_checks_the_broker_and_proves_the_station(line, output, tmp_path):
     make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=broker"
     extension = ["-addext", "subjectAltName=IP:127.0.0.1"]

@@ -35,8 +35,10 @@ def test_two_outputs_cannot_share_a_file(line, tmp_path):
 
 @pytest.mark.parametrize(("name", "module"), [("mqtt", "mqtt.output"), ("modbus", "modbus.server")])
 def test_a_missing_library_says_what_to_install(output, monkeypatch, name, module):
-    monkeypatch.setitem(sys.modules, f"edge_runtime.outputs.{module}", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[line\]"$'):
+    monkeypatch.delitem(sys.modules, f"edge_runtime.outputs.{module}", raising=False)
+    for library in ("paho.mqtt.client", "pymodbus.constants"):
+        monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(InputError, match=r'needs (paho|pymodbus)\. .* pip install "\.\[line\]"$'):
         output(name)
 
 

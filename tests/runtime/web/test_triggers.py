@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from edge_runtime.line.contract import Request
 from edge_runtime.web import triggers
-from runtime.web.small_line import wait_for
+from mqtt_broker import wait_for
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 
@@ -53,6 +53,12 @@ def test_a_mistake_is_named_and_triggers_nothing(line, body, status, cause):
     answer = line.ask("/trigger", body)
     assert (answer.status, line.requests) == (status, [])
     assert cause in answer.json["error"]
+
+
+def test_a_part_id_in_the_query_is_read_exactly_or_refused(line):
+    assert line.ask("/trigger?part=%E9", b"").status == 400
+    line.ask("/trigger?part=%C3%A9+%2B%2541%26", b"")
+    assert line.requests == [Request("é +%41&")]
 
 
 @seeded

@@ -96,14 +96,16 @@ class Handshake:
         held = [self._held[name] for name in names if name in self._held]
         failed = [each for each in held if each.result.verdict != "pass"]
         valid = bool(failed) or 0 < len(held) == len(names)  # A pass needs every camera's word.
+        triggered = self._inputs[CONTROL] & 1
         flags = {
-            Flag.READY: ready and self._awaited is None,
+            # A trigger that is still set can have no edge, and would leave the last part's pass for the next.
+            Flag.READY: ready and self._awaited is None and not triggered,
             Flag.BUSY: self._awaited is not None,
             Flag.VALID: valid,
             Flag.PASS: valid and not failed,
             Flag.HEARTBEAT: self._beats % 2,
             Flag.FAIL: bool(failed),
-            Flag.TRIGGER: self._inputs[CONTROL] & 1,
+            Flag.TRIGGER: triggered,
         }
         count = self._outcomes if block == 1 else sum(self._counts[name] for name in names)
         counters = (each % 2**16 for each in (self._beats, count, self._overruns))

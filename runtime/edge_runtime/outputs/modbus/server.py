@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from edge_galleries.errors import InputError
-from edge_runtime.line.contract import Line, Outcome
-from edge_runtime.outputs.faults import Faults
+from edge_runtime.line.contract import Line, Outcome, Shot
+from edge_runtime.outputs.faults import LOSS_SHOWS_S, Faults
 from edge_runtime.outputs.modbus.handshake import Handshake
 from edge_runtime.outputs.modbus.numbers import extend_numbers, missing, normalised, read_numbers
 from edge_runtime.outputs.modbus.registers import BLOCK, CONTROL, INPUTS
@@ -52,7 +53,7 @@ class _Server(ModbusTcpServer):
 
 
 class Modbus:
-    name, given_up = "modbus", 0
+    name = "modbus"
 
     def __init__(self, settings: ModbusSettings, line: Line, folder: Path) -> None:
         self._settings, self._line = settings, line
@@ -71,7 +72,8 @@ class Modbus:
         return self._faults.current
 
     def send(self, outcome: Outcome) -> None:
-        self._handshake.show(outcome)
+        # A request has its deadline. Otherwise a PLC takes a result for that of the part that is there now.
+        self._handshake.show(outcome if self._line.takes_requests else Outcome(tuple(map(self._fresh, outcome.shots))))
 
     def __enter__(self) -> "Modbus":
         fixed = self._settings.numbers
@@ -92,8 +94,14 @@ class Modbus:
         self._thread.join(FLUSH_S)
         self._numberer.stop()
 
+    def _fresh(self, shot: Shot) -> Shot:
+        if (shot.result.age_ms or 0) <= self._settings.max_age_ms:
+            return shot
+        self._faults.report("late", "Results are older than max_age_ms, so they read as not_inspected.", LOSS_SHOWS_S)
+        return Shot(replace(shot.result, status="not_inspected", verdict="fail", confidence=None, roughness=None), None)
+
     def _number(self) -> None:
-        """Again and again, because a gallery can gain a label while the line runs."""
+        """Again and again, so that a number that could not be saved is given once it can be."""
         labels, grades = self._line.inspector.labels, self._line.inspector.grades
         if not (unnumbered := missing(self._handshake.numbers, labels, grades)):
             self._faults.clear("numbers")

@@ -1,6 +1,7 @@
 """One connection to the broker. The next one starts afresh from the backlog, which keeps results in order."""
 
 import contextlib
+import math
 import socket
 import threading
 import time
@@ -15,6 +16,7 @@ from edge_runtime.outputs.mqtt.access import KEEPALIVE_S, Access
 from edge_runtime.outputs.mqtt.backlog import Backlog
 
 _WINDOW = 10  # Results on their way at once. Fewer than paho allows, so that an echo never waits behind them.
+_HEADER_BYTES = 10
 
 
 class Link:
@@ -26,7 +28,7 @@ class Link:
         self._trouble: str | None = None
         self._flying: deque[tuple[int, int | None, float]] = deque()  # Packet id, backlog number, time sent.
         self._answers: dict[int, ReasonCode] = {}
-        self._next = backlog.span.start
+        self._next, self._largest = backlog.span.start, math.inf
         self.denied: str | None = None  # Why the broker refused the subscription.
 
     @property
@@ -68,7 +70,13 @@ class Link:
         self._check()
         start = max(self._next, self._backlog.span.start)
         for message in self._backlog.take(range(start, start + _WINDOW - len(self._flying))):
-            self.publish(message.topic, message.payload, number=message.number)
+            if len(message.topic.encode()) + len(message.payload) + _HEADER_BYTES <= self._largest:
+                self.publish(message.topic, message.payload, number=message.number)
+            elif self._flying:  # The backlog is released in order.
+                break
+            else:  # The broker would hang up at every try, and no later result would get past it.
+                self._backlog.release(message.number, refused=True)
+                refusal = "Packet too large"
             self._next = message.number + 1
         return refusal
 
@@ -92,6 +100,7 @@ class Link:
     def _on_connect(self, client: Client, userdata: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
             self._trouble = f'it says "{reason}"'
+        self._largest = getattr(properties, "MaximumPacketSize", math.inf)
         self._accepted.set()
 
     def _on_disconnect(self, client: Client, userdata: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
