@@ -30,12 +30,17 @@ def wait_for(condition, seconds=30):
     return value
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def program(name):
     """Debian puts mosquitto in sbin, which is not on every user's PATH."""
     found = shutil.which(
         name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path(), "/usr/sbin"])
     )
-    assert found, f"These tests need {name}: apt-get install mosquitto"
+    assert found, f"{name} is not installed; see .ci/run"
     return found
 
 
@@ -89,8 +94,7 @@ class Broker:
 
     def _listening(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return listens(self.port)
 
     def __enter__(self):
         self.start()

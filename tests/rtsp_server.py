@@ -3,18 +3,16 @@
 import contextlib
 import itertools
 import json
-import os
-import shutil
 import signal
-import socket
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+
+from mqtt_broker import free_port, listens, program, wait_for
 
 _BITS, _STRIP = 32, 16
 
@@ -34,20 +32,13 @@ def age_of(pixels):
     return ((round(time.monotonic() * 1000) - drawn + 2**31) % 2**_BITS - 2**31) / 1000
 
 
-def program(name):
-    found = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-    assert found, f"{name} is not installed; see .ci/run"
-    return found
-
-
 class RtspServer:
     """Serves `picture` (BGR) as H.264 at `url`. With a `password`, readers must give it, as the user `admin`."""
 
     def __init__(self, folder, picture=None, fps=25, password=None):
         self.picture = np.full((96, 256, 3), 120, np.uint8) if picture is None else picture
         self.fps, self._config = fps, Path(folder) / "mediamtx.yml"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"rtsp://127.0.0.1:{self.port}/line"
         reader = {"user": "admin", "pass": password} if password else {"user": "any"}
         settings = {
@@ -75,11 +66,8 @@ class RtspServer:
         """Returns once the server listens. The stream is there a moment later."""
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self._server = subprocess.Popen([program("mediamtx"), self._config], cwd=self._config.parent, **quiet)
-        while True:
-            assert self._server.poll() is None, "mediamtx did not start"
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                break
-            time.sleep(0.02)
+        wait_for(lambda: listens(self.port) or self._server.poll() is not None)
+        assert self._server.poll() is None, "mediamtx did not start"
         self._stopping = threading.Event()
         self._feeder = threading.Thread(target=self._feed, daemon=True)
         self._feeder.start()

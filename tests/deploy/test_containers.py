@@ -4,7 +4,6 @@ import getpass
 import json
 import os
 import re
-import socket
 import subprocess
 from pathlib import Path
 
@@ -12,8 +11,8 @@ import pytest
 from paho.mqtt import MQTTException, publish
 
 from edge_runtime.line.config import read_config
-from mqtt_broker import free_port, program
-from runtime.web.small_line import TOKEN, wait_for
+from mqtt_broker import free_port, listens, program, wait_for
+from runtime.web.small_line import TOKEN
 from support import ROOT
 
 DEPLOY = ROOT / "deploy"
@@ -64,16 +63,12 @@ def test_the_stations_settings_get_into_the_broker_and_nobody_elses_do(tmp_path,
         text = re.sub("/tmp/|/mosquitto/(data|config)/", f"{tmp_path}/", text)
         return text.replace(f"listener {mqtt.address[1]}", f"user {getpass.getuser()}\nlistener {port} 127.0.0.1")
 
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     (tmp_path / "mosquitto.conf").write_text(moved((DEPLOY / "mosquitto.conf").read_text()))
     script = moved(broker["command"][0].replace("$$", "$"))
     path = os.pathsep.join([str(Path(program("mosquitto")).parent), os.environ["PATH"]])
     with subprocess.Popen([*broker["entrypoint"], script], env=broker["environment"] | {"PATH": path}) as process:
         try:
-            wait_for(listening)
+            wait_for(lambda: listens(port))
             address = {"hostname": "127.0.0.1", "port": port, "qos": 1}
             publish.single("a", auth={"username": mqtt.username, "password": mqtt.password}, **address)
             with pytest.raises(MQTTException, match="authorized"):

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from mqtt_broker import free_port, program
-from runtime.web.small_line import TOKEN, stripes, wait_for
+from mqtt_broker import free_port, program, wait_for
+from runtime.web.small_line import TOKEN, stripes
 from support import ROOT, save
 
 DEPLOY = ROOT / "deploy"

@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import threading
-import time
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -21,14 +20,6 @@ TOKEN = "0123456789abcdef-secret"
 def stripes(height=32, width=32):
     row = 128 + 100 * np.sin((np.arange(width) + 1.5) * 2 * np.pi / (7 * width / 32))
     return np.repeat(np.tile(row, (height, 1)).astype(np.uint8)[..., None], 3, axis=2)
-
-
-def wait_for(condition):
-    limit = time.monotonic() + 30
-    while not (value := condition()):
-        assert time.monotonic() < limit
-        time.sleep(0.01)
-    return value
 
 
 @dataclass

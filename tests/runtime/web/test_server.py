@@ -7,7 +7,7 @@ import pytest
 
 from edge_galleries.errors import InputError
 from edge_runtime.web import routes, server
-from runtime.web.small_line import wait_for
+from mqtt_broker import wait_for
 
 
 def test_health_follows_the_cameras_and_the_loop_but_not_the_outputs(line):

@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from edge_runtime.web import uploads
-from runtime.web.small_line import stripes, wait_for
+from mqtt_broker import wait_for
+from runtime.web.small_line import stripes
 
 PNG = cv2.imencode(".png", stripes())[1].tobytes()
 FORM = {"Content_Type": "multipart/form-data; boundary=edge"}

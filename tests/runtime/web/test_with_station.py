@@ -6,7 +6,8 @@ import cv2
 
 from edge_runtime.line.config import read_config
 from edge_runtime.line.station import Station
-from runtime.web.small_line import SmallLine, stripes, wait_for
+from mqtt_broker import wait_for
+from runtime.web.small_line import SmallLine, stripes
 from support import save
 
 
