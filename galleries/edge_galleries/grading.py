@@ -22,6 +22,14 @@ class GradeCalibration(Stored, frozen=True):
     power: float = 1.0  # Of the windows' mean probabilities.
     most_confidence: float = 1.0  # A few parts, all graded right, cannot show certainty.
     interval: float = 0.7
+    ra_range: Range | None = None  # Of the training photos, in µm.
+
+
+class Detector(Stored, frozen=True):
+    """A window is sound if the weighted sum of its detail measures reaches `least`."""
+
+    weights: tuple[float, ...]
+    least: float
 
 
 class Conditions(Stored, frozen=True):
@@ -32,8 +40,7 @@ class Conditions(Stored, frozen=True):
     most_white: float
     most_black: float
     detail: tuple[Range, ...]
-    focus_weights: tuple[float, ...]
-    least_focus: float
+    detectors: dict[str, Detector]  # For each way of spoiling a window.
 
 
 class GradingSettings(Stored, frozen=True):

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from edge_galleries.manifest import StoredPhoto
 
 _FACTOR = 4
@@ -12,20 +14,21 @@ _LEAST_PHOTOS = 5  # Fewer do not show how soft a class can be.
 
 class Quality:
     def __init__(self, photos: Sequence[StoredPhoto]) -> None:
-        self._darkest, self._brightest = (pick(photo.exposure for photo in photos) for pick in (min, max))
-        self._softest = min(photo.sharpness for photo in photos)
         by_class = defaultdict(list)
         for photo in photos:
-            by_class[photo.label].append(photo.sharpness)
-        self._softest_of = {label: min(each) for label, each in by_class.items() if len(each) >= _LEAST_PHOTOS}
+            by_class[photo.label].append((photo.exposure, 255 - photo.exposure, photo.sharpness))
+        # A photo far from the rest of its class, as with the lens cap on, must not excuse every such frame.
+        least = {label: np.maximum(np.min(each, 0), np.median(each, 0) / _FACTOR) for label, each in by_class.items()}
+        self._darkest, headroom, self._softest = np.min(list(least.values()), axis=0).tolist()
+        self._brightest = 255 - headroom
+        self._softest_of = {label: least[label][2] for label, each in by_class.items() if len(each) >= _LEAST_PHOTOS}
 
     def fault(self, exposure: float, sharpness: float, label: str | None) -> str | None:
         """`label` is the class that the frame passed as, so that one smooth material does not excuse every blur."""
         if exposure < self._darkest / _FACTOR:
-            return f"black: its mean grey is {exposure:.0f}, and the gallery's darkest photo has {self._darkest:.0f}"
+            return f"black: its mean grey is {exposure:.0f}, and gallery photos have {self._darkest:.0f} or more"
         if 255 - exposure < (255 - self._brightest) / _FACTOR:
-            brightest = f"the gallery's brightest photo has {self._brightest:.0f}"
-            return f"saturated: its mean grey is {exposure:.0f}, and {brightest}"
+            return f"saturated: its mean grey is {exposure:.0f}, and gallery photos have {self._brightest:.0f} or less"
         softest = self._softest_of.get(label or "", self._softest)
         if sharpness < softest / _FACTOR - _NOISE:
             return f"blurred or blank: its sharpness is {sharpness:.1f}, and such photos have {softest:.1f} or more"

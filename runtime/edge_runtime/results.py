@@ -62,6 +62,7 @@ class Roughness:
     ra_interval_um: tuple[float, float] | None = None
     roughest: RoughestWindow | None = None  # Of a frame that was graded in several windows.
     windows: int | None = None
+    unsound: list[Box] = field(default_factory=list)  # Windows that were left out of the grade.
     reason: str | None = None
 
 

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
 from edge_runtime import Inspector
+from edge_runtime.quality import Quality
 from support import piece, save, write_gallery
 
 SPOILED = {
@@ -16,6 +19,12 @@ SPOILED = {
 def test_a_spoiled_frame_is_not_inspected(inspector, fault):
     result = inspector.inspect(SPOILED[fault](piece("gravel", 13)))
     assert (result.status, result.top_k, fault in result.reason) == ("not_inspected", [], True)
+
+
+def test_one_photo_with_the_lens_cap_on_does_not_excuse_black_frames():
+    photos = [SimpleNamespace(label="oak", exposure=level, sharpness=level / 4) for level in (1, 110, 120, 130, 140)]
+    assert "black" in Quality(photos).fault(1, 0.25, "oak")
+    assert Quality(photos).fault(60, 15, "oak") is None
 
 
 def test_dark_bright_and_smooth_materials_still_work(export, tmp_path):

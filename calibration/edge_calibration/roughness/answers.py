@@ -11,12 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from edge_calibration.roughness.grades import photo_weights
 from edge_galleries.arrays import softmax
 from edge_galleries.grading import GradeCalibration, Grades
 
 COVERAGE = 0.9
 _UNTAUGHT = -2.0  # A grade with no photos is given only where the estimate of Ra is clearly inside it.
-_CLASS_WEIGHTS, _RA_WEIGHTS, _POWERS = (0.25, 0.5, 1.0, 2.0), (0.5, 1.0), (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 4.0)
+_CLASS_WEIGHTS, _RA_WEIGHTS, _POWERS = (0.25, 0.5, 1.0, 2.0), (0.25, 0.5, 1.0), (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 4.0)
+_RANGE_MARGIN = 1.25
 _LEAST_SPREAD = 0.05  # A stylus repeats no better.
 
 
@@ -54,9 +56,20 @@ def grade_frame(scores: np.ndarray, grades: Grades, calibration: GradeCalibratio
     if not grades.limits:
         return Graded(grade, confidence, None, None)
     low, high = (0.0, *grades.limits, math.inf)[grade : grade + 2]
-    ra = min(max(_three_digits(_mean_ra(scores)), _three_digits(low * 1.011)), high)  # A limit is the lower grade's.
-    factor = math.exp(calibration.interval)
-    return Graded(grade, confidence, ra, (_three_digits(ra / factor), _three_digits(ra * factor)))
+    free, factor = _mean_ra(scores), math.exp(calibration.interval)
+    ra = min(max(_three_digits(free), _three_digits(low * 1.011)), high)  # A limit is the lower grade's.
+    return Graded(grade, confidence, ra, (min(_three_digits(free / factor), ra), max(_three_digits(free * factor), ra)))
+
+
+def range_fault(scores: np.ndarray, calibration: GradeCalibration) -> str | None:
+    """Beyond its samples the network falls far short of the true Ra, so its estimate there is only a bound."""
+    if calibration.ra_range is None:
+        return None
+    (low, high), ra, margin = calibration.ra_range, _mean_ra(scores), max(math.exp(calibration.interval), _RANGE_MARGIN)
+    if low / margin <= ra <= high * margin:
+        return None
+    beyond = "rougher" if ra > high else "smoother"
+    return f"The surface looks {beyond} than the training photos' Ra of {low:g} to {high:g} µm."
 
 
 def roughest_window(scores: np.ndarray, grades: Grades, calibration: GradeCalibration) -> int:
@@ -81,8 +94,8 @@ def calibrate(
     grades: Grades,
     taught: Sequence[int],
 ) -> GradeCalibration:
-    """From the scores of photos that their network had not seen. Each physical part counts once."""
-    weights, count = 1 / np.bincount(parts)[parts], len(np.unique(parts))
+    """From the scores of photos that their network had not seen. Each grade counts the same, and each part in it."""
+    weights, count = photo_weights(truth, parts), len(np.unique(parts))
     base = GradeCalibration(tuple(taught), most_confidence=(count + 1) / (count + 2))
     measured = np.flatnonzero(~np.isnan(ra)).tolist()
     if grades.limits and measured:
@@ -103,9 +116,8 @@ def calibrate(
     )
     if not grades.limits or not measured:
         return best
-    given = np.array([grade_frame(frames[row], grades, best).ra for row in measured])
     # The conformal quantile. Below nine parts there is none, and the largest error is widened instead.
     known = len(np.unique(parts[measured]))
     share = COVERAGE * (known + 1) / known
-    interval = np.quantile(np.abs(np.log(given / ra[measured])), min(share, 1), method="higher") * max(share, 1) ** 2
+    interval = np.quantile(np.abs(errors), min(share, 1), method="higher") * max(share, 1) ** 2
     return replace(best, interval=max(float(interval), _LEAST_SPREAD))

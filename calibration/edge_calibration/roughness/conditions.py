@@ -1,62 +1,78 @@
 """Whether a window is like those that training saw. A blurred or overexposed surface looks smooth, and is not."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
 
 from edge_calibration.confidence import fit_logistic
-from edge_galleries.grading import Conditions
+from edge_calibration.roughness.measures import BLACK, DETAIL, EXPOSURE, WHITE
+from edge_galleries.grading import Conditions, Detector
 
 EXPOSURE_MARGIN = 1.3  # Training varies its photos' exposure by as much.
-_WHITE, _BLACK, _OCTAVES = 250, 5, 4
-_DETAIL_MARGIN = np.array([0.35, 0.15, 0.15, 0.15])
+_DETAIL_MARGIN = np.array([0.35, *[0.15] * 6])
+_DETECTOR_MARGIN, _CLEARLY_SPOILED = 0.5, -1.5  # In log-odds.
 _SIZE_MARGIN = 0.75
 _MOST_FAULTY = 0.2  # Of a frame's windows: a glint or a dark corner.
-_FAULTS = (
-    "overexposed: it is brighter than the training photos",
-    "underexposed: it is darker than the training photos",
-    "blurred: it is less sharp than the training photos, or taken at a higher magnification",
-    "unlike the training photos in its detail: it is noisier or rougher than any, or taken at a lower magnification",
-)
-
-
-def measure_window(window: np.ndarray) -> np.ndarray:
-    """(7,): mean grey; the white and black shares; the log of the finest contrast; 3 slopes between octaves."""
-    counts = cv2.calcHist([window], [0], None, [256], [0, 256]).ravel() / window.size
-    exposure, contrasts = float(counts @ np.arange(256)), []
-    level: np.ndarray = window.astype(np.float32)
-    for octave in range(_OCTAVES):
-        level = cv2.pyrDown(level) if octave else level
-        contrasts.append(cv2.norm(cv2.Laplacian(level, -1), cv2.NORM_L1) / level.size + 0.05)
-    logs = np.log(np.array(contrasts) / (exposure + 1))
-    return np.array([exposure, counts[_WHITE:].sum(), counts[: _BLACK + 1].sum(), logs[0], *-np.diff(logs)])
+_FAULTS = {
+    "bright": "overexposed: it is brighter than the training photos",
+    "dark": "underexposed: it is darker than the training photos",
+    "defocus": "blurred: it is less sharp than the training photos, or taken at a higher magnification",
+    "motion": "blurred one way, as by motion, or has a stronger lay than the training photos",
+    "haze": "hazy or slightly blurred: it has less contrast than training photos of such a texture",
+    "detail": "unlike the training photos in its detail: it is another surface, or noisy, or at a lower magnification",
+}
 
 
 def fit_conditions(
-    sizes: Sequence[tuple[int, int]], taken: np.ndarray, turned: np.ndarray, blurred: np.ndarray
+    sizes: Sequence[tuple[int, int]], taken: np.ndarray, turned: np.ndarray, spoiled: Mapping[str, np.ndarray]
 ) -> Conditions:
-    """From the photos' sizes, and the measures of their windows as taken, turned at random, and out of focus."""
-    exposure, white, black = taken[:, :3].T
-    sharp, soft = np.concatenate([taken, turned])[:, 3:], blurred[:, 3:]
-    low, high = np.quantile(sharp, (0.001, 0.999), axis=0) + np.outer((-1, 1), _DETAIL_MARGIN)
-    # Blur moves a rough surface into the range of the smooth ones, but not onto their combination of measures.
-    mean, deviation = sharp.mean(axis=0), sharp.std(axis=0) + 0.02
-    sample = sharp[np.linspace(0, len(sharp) - 1, len(soft)).astype(int)]
-    cues = np.insert((np.concatenate([sample, soft]) - mean) / deviation, 0, 1, axis=1)
-    weights = fit_logistic(cues, np.arange(len(cues)) < len(sample), np.zeros(cues.shape[1]), np.ones(cues.shape[1]))
-    focus = weights[1:] / deviation
-    least_focus = min(np.quantile(sharp @ focus, 0.005), mean @ focus - weights[0]) - 0.5
+    """From the photos' sizes, and the measures of their windows as taken, turned at random, and spoiled in each way."""
+    sound, detectors = np.concatenate([taken, turned])[:, DETAIL], {}
+    seen = np.quantile(sound, (0.001, 0.999), axis=0)
+    low, high = seen + np.outer((-1, 1), _DETAIL_MARGIN + 0.05 * (seen[1] - seen[0]))
+    for kind, measures in spoiled.items():
+        weights, even = _tell_apart(sound, measures[:, DETAIL])
+        least = min(np.quantile(sound @ weights, 0.005), even) - _DETECTOR_MARGIN
+        detectors[kind] = Detector(tuple(weights.tolist()), float(least))
+    exposure = taken[:, EXPOSURE]
     return Conditions(
         least_size=(min(map(min, sizes)), min(map(max, sizes))),
         exposure=(float(exposure.min() / EXPOSURE_MARGIN), float(exposure.max() * EXPOSURE_MARGIN)),
-        most_white=float(white.max() * 1.5 + 0.02),
-        most_black=float(black.max() * 1.5 + 0.02),
+        most_white=float(taken[:, WHITE].max() * 1.5 + 0.02),
+        most_black=float(taken[:, BLACK].max() * 1.5 + 0.02),
         detail=tuple(zip(low.tolist(), high.tolist(), strict=True)),
-        focus_weights=tuple(focus.tolist()),
-        least_focus=float(least_focus),
+        detectors=detectors,
     )
+
+
+def _tell_apart(sound: np.ndarray, spoiled: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights that give log-odds of being sound, but for a constant; and their sum where the odds are even.
+
+    Blur moves a rough surface into the range of the smooth ones, but not onto their combination of measures.
+    """
+    mean, deviation = np.median(sound, axis=0), sound.std(axis=0) + 0.02
+    sample = sound[np.linspace(0, len(sound) - 1, len(spoiled)).astype(int)]
+    cues = np.insert((np.concatenate([sample, spoiled]) - mean) / deviation, 0, 1, axis=1)
+    fitted = fit_logistic(cues, np.arange(len(cues)) < len(sample), np.zeros(cues.shape[1]), np.ones(cues.shape[1]))
+    return fitted[1:] / deviation, float(mean @ (fitted[1:] / deviation) - fitted[0])
+
+
+def spoiled_photos(typical: np.ndarray, defocused: np.ndarray, grades: np.ndarray) -> dict[int, str]:
+    """Training photos that would widen the conditions to let spoiled frames in. `typical` has a row for each.
+
+    Where half of a grade looks so, that is how the grade looks.
+    """
+    weights, even = _tell_apart(typical[:, DETAIL], defocused[:, DETAIL])
+    exposure, (dark, bright) = typical[:, EXPOSURE], np.quantile(typical[:, EXPOSURE], (0.2, 0.8))
+    faults = {
+        "out of focus": typical[:, DETAIL] @ weights - even < _CLEARLY_SPOILED,
+        "too dark": exposure < dark / 3,
+        "too bright": 255 - exposure < (255 - bright) / 3,
+    }
+    found = {int(row): fault for fault, rows in faults.items() for row in np.flatnonzero(rows)}
+    counts, sizes = Counter(grades[row] for row in found), np.bincount(grades)
+    return {row: fault for row, fault in sorted(found.items()) if 2 * counts[grades[row]] < sizes[grades[row]]}
 
 
 def size_fault(size: tuple[int, int], conditions: Conditions) -> str | None:
@@ -70,21 +86,30 @@ def size_fault(size: tuple[int, int], conditions: Conditions) -> str | None:
     )
 
 
+def window_faults(measures: np.ndarray, conditions: Conditions) -> np.ndarray:
+    """For each of (windows, 10), the first kind of fault that it has, or an empty string."""
+    exposure, detail, (low, high) = measures[:, EXPOSURE], measures[:, DETAIL], np.array(conditions.detail).T
+    caught = {kind: detail @ each.weights < each.least for kind, each in conditions.detectors.items()}
+    below, above = detail < low, detail > high
+    faults = {
+        "bright": (exposure > conditions.exposure[1]) | (measures[:, WHITE] > conditions.most_white),
+        "dark": (exposure < conditions.exposure[0]) | (measures[:, BLACK] > conditions.most_black),
+        "defocus": caught["defocus"] | below[:, :4].any(axis=1),
+        "motion": caught["motion"] | above[:, 4:].any(axis=1),
+        "detail": (below | above).any(axis=1),
+        "haze": caught["haze"],
+    }
+    return np.select(list(faults.values()), list(faults), "")
+
+
 def judge_windows(measures: np.ndarray, conditions: Conditions) -> tuple[np.ndarray, str | None]:
-    """Which of (windows, 7) are sound, and why the frame gets no grade, if too many are not."""
-    (exposure, white, black), detail = measures[:, :3].T, measures[:, 3:]
-    low, high = np.array(conditions.detail).T
-    faults = np.stack(
-        [
-            (exposure > conditions.exposure[1]) | (white > conditions.most_white),
-            (exposure < conditions.exposure[0]) | (black > conditions.most_black),
-            (detail < low).any(axis=1) | (detail @ conditions.focus_weights < conditions.least_focus),
-            (detail > high).any(axis=1),
-        ]
-    )
-    faulty = faults.sum(axis=0) > 0
-    if faulty.mean() <= _MOST_FAULTY:
-        return ~faulty, None
-    commonest = Counter(faults.argmax(axis=0)[faulty].tolist()).most_common(1)[0][0]
-    where = "The frame" if faulty.all() else f"{faulty.mean():.0%} of the frame"
-    return ~faulty, f"{where} is {_FAULTS[commonest]}."
+    """Which windows are sound, and why the frame gets no grade, if too many are not."""
+    faults = window_faults(measures, conditions)
+    sound, finest = faults == "", measures[:, DETAIL][:, 0]
+    blamed = ~sound
+    if sound.mean() >= 0.5:  # A rough band makes a window odd too, but it adds fine contrast, which blur takes away.
+        blamed &= np.isin(faults, ("bright", "dark")) | (finest < np.median(finest[sound]) + 0.1)
+    if blamed.mean() <= _MOST_FAULTY:
+        return sound, None
+    where = "The frame" if blamed.all() else f"{blamed.mean():.0%} of the frame"
+    return sound, f"{where} is {_FAULTS[Counter(faults[blamed].tolist()).most_common(1)[0][0]]}."

@@ -25,15 +25,20 @@ def grades_at(limits: Sequence[float]) -> Grades:
 
 def grade_of(ra: np.ndarray, grades: Grades) -> np.ndarray:
     """A limit belongs to the grade below it, so Ra 0.8 µm is N6, and so is 32 µin."""
-    if grades.limits == _ISO_LIMITS:
-        for inch, micron in zip(_ISO_INCH_LIMITS, _ISO_LIMITS, strict=True):
-            ra = np.where(np.isclose(ra, inch), micron, ra)
+    inch = np.isclose(ra[:, None], _ISO_INCH_LIMITS, rtol=1e-9)
+    ra = np.where(inch.any(axis=1), np.minimum(ra, np.take(_ISO_LIMITS, inch.argmax(axis=1))), ra)
     return np.where(np.isnan(ra), -1, np.searchsorted(grades.limits, ra))
 
 
 def grades_from_labels(labels: Sequence[str], ra: np.ndarray) -> Grades:
     """From measured photos alone: their labels in order of Ra, with the limits that divide them best."""
-    if set(labels) <= set(ISO.names) and [ISO.names[each] for each in grade_of(ra, ISO)] == list(labels):
+    if set(stated := np.char.upper(list(labels))) <= set(ISO.names):
+        astray = np.flatnonzero(np.take(ISO.names, grade_of(ra, ISO)) != stated)
+        if len(astray) > len(labels) / 2:
+            example = f"Ra {ra[astray[0]]:g} µm is not {labels[astray[0]]}"
+            raise InputError(
+                f"Most labels disagree with ISO's limits: {example}. Check the unit, or give --grades iso."
+            )
         return ISO
     values = {name: ra[np.array(labels) == name] for name in sorted(set(labels))}
     names = sorted(values, key=lambda name: np.median(values[name]))
@@ -65,3 +70,15 @@ def share_within_parts(ra: np.ndarray, parts: Sequence[str | None], grades: Grad
         if len(set(grade[own & measured])) == 1:
             shared[own & ~measured] = ra[own & measured].mean().round(9)
     return shared
+
+
+def grade_weights(truth: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """By grade: what each part counts, so that a rare grade counts nearly as much as a common one. The mean is 1."""
+    counts = np.bincount(truth, 1 / np.bincount(parts)[parts])
+    weights = 1 / (counts + 2)  # One odd part must not count for a whole grade.
+    return weights * counts.sum() / (weights @ counts)
+
+
+def photo_weights(truth: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """By photo: its share of its part's weight."""
+    return grade_weights(truth, parts)[truth] / np.bincount(parts)[parts]

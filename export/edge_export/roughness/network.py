@@ -101,7 +101,10 @@ class TextureBranch(nn.Module):
 
 
 class Heads(nn.Module):
-    """All that learns. Each head gives a logit for every grade, and then the natural log of Ra in µm."""
+    """All that learns, from the trunk's statistics and `log_texture`.
+
+    Each head gives a logit for every grade, and then the natural log of Ra in µm.
+    """
 
     ra_origin: Tensor
 
@@ -120,13 +123,13 @@ class Heads(nn.Module):
 
     def fit_scales(self, statistics: Tensor, texture: Tensor, log_ra: Tensor) -> None:
         self.standard_image.fit(statistics)
-        self.standard_texture.fit(log_texture(texture))
+        self.standard_texture.fit(texture)
         self.ra_origin[-1] = log_ra.nanmean().nan_to_num()
 
     def forward(self, statistics: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
         """The joined vector of equation 18, and (batch, heads, grades + 1) with the joined head last."""
         branches = [self.image(self.standard_image(statistics))] if self.image else []
-        branches += [self.texture(self.standard_texture(log_texture(texture)))] if self.texture else []
+        branches += [self.texture(self.standard_texture(texture))] if self.texture else []
         joined = torch.cat(branches, dim=1)
         outputs = [head(each) for head, each in zip(self.heads, (*branches, joined), strict=True)]
         return joined, torch.stack(outputs, dim=1) + self.ra_origin
@@ -139,5 +142,5 @@ class MtfeNet(nn.Module):
 
     def forward(self, image: Tensor, texture: Tensor) -> tuple[Tensor, Tensor]:
         """The joined vector, and the joined head's outputs."""
-        joined, outputs = self.heads(self.trunk(image), texture)
+        joined, outputs = self.heads(self.trunk(image), log_texture(texture))
         return joined, outputs[:, -1]

@@ -1,19 +1,23 @@
 """The photos that MTFE-Net learns from: graded, viewed, grouped and split."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from msgspec import structs
 
 from edge_calibration.parts import find_parts
-from edge_calibration.roughness.conditions import fit_conditions
+from edge_calibration.roughness.conditions import fit_conditions, spoiled_photos
+from edge_calibration.roughness.grades import grade_of
+from edge_calibration.roughness.measures import mean_contrast
 from edge_calibration.splits import Plan, plan_validation
+from edge_export.roughness.changes import spoiled_measures
 from edge_export.roughness.network import Trunk
 from edge_export.roughness.scale import choose_scale, order_by_contrast
-from edge_export.roughness.views import Viewer, defocused_measures
+from edge_export.roughness.views import Viewer
 from edge_galleries.arrays import Arrays
 from edge_galleries.errors import InputError
 from edge_galleries.grading import Conditions, Grades
@@ -30,6 +34,7 @@ MOST_PHOTOS = 50_000
 # A stylus measures over some millimetres, and a smaller window finds a narrower rough band.
 _LARGEST_WINDOW, _WINDOW_STEP = 256, 32
 _EXAMPLES = 64
+_ONE_LAY = 0.6
 
 
 @dataclass(frozen=True)
@@ -54,10 +59,16 @@ class Samples:
         return len(self.examples[0][1])
 
     def conditions(self, rows: np.ndarray) -> Conditions:
-        taken, turned = zip(*(np.split(self.views[n]["measures"], [self.views[n]["taken"]]) for n in rows), strict=True)
-        blurred = defocused_measures([window for row, window in self.examples if row in rows])
-        sizes = [self.originals[row].frame for row in rows]
-        return fit_conditions(sizes, np.concatenate(taken), np.concatenate(turned), blurred)
+        views = [self.views[row] for row in rows]
+        taken = np.concatenate([each["measures"][: each["taken"]] for each in views])
+        turned = np.concatenate([each["measures"][each["taken"] : each["sharp"]] for each in views])
+        own = np.isin([row for row, _ in self.examples], rows)
+        spoiled = {kind: np.concatenate(measures[own]) for kind, measures in self._spoiled.items()}
+        return fit_conditions([self.originals[row].frame for row in rows], taken, turned, spoiled)
+
+    @cached_property
+    def _spoiled(self) -> Arrays:
+        return spoiled_measures([window for _, window in self.examples])
 
 
 def read_samples(
@@ -82,20 +93,20 @@ def read_samples(
             raise InputError(f"{original.photo.name} is smaller than a window, which is {viewer.side} pixels a side.")
         return viewer.views(original)
 
-    views = intake.each(views_of, "Measuring windows")
+    views = _without_spoiled(intake, intake.each(views_of, "Measuring windows"), viewer)
     photos = [original.photo for original in intake.originals]
     notes = [*intake.notes, *(f"Left out: {reason}" for reason in intake.left_out()), *filter(None, [scale.note])]
     if ungraded := len(wanted) - len(graded):
         notes.append(f"{ungraded} photo(s) with neither a grade nor an Ra were left out.")
     if not scale.ordered:
-        contrast = np.array([_contrast(each["measures"][: each["taken"]]) for each in views])
+        contrast = np.array([mean_contrast(each["measures"][: each["taken"]]) for each in views])
         scale = order_by_contrast(names, true_grades(photos, scale.grades)[0], contrast)
         notes += filter(None, [scale.note])
     truth, ra = true_grades(photos, scale.grades)
     parts, plan, optimistic = _split(photos, truth, views)
     rows = spread(np.lexsort((ra, truth)).tolist(), _EXAMPLES)
     examples = [(row, each) for row in rows for each in viewer.windows(intake.originals[row], _EXAMPLES // len(rows))]
-    return Samples(
+    samples = Samples(
         originals=intake.originals,
         views=views,
         grades=scale.grades,
@@ -109,6 +120,8 @@ def read_samples(
         optimistic=optimistic,
         notes=notes,
     )
+    notes += _notes(samples)
+    return samples
 
 
 def _window_for(originals: Sequence[Original]) -> int:
@@ -117,9 +130,26 @@ def _window_for(originals: Sequence[Original]) -> int:
     return min(max(short // _WINDOW_STEP, 1) * _WINDOW_STEP, _LARGEST_WINDOW)
 
 
-def _contrast(measures: np.ndarray) -> float:
-    """The mean of its log over the octaves."""
-    return float(np.cumsum(measures[:, 3:] * (1, -1, -1, -1), axis=1).mean())
+def _without_spoiled(intake: Intake, views: list[Arrays], viewer: Viewer) -> list[Arrays]:
+    typical = np.array([np.median(each["measures"][: each["taken"]], axis=0) for each in views])
+    windows = [viewer.windows(original, 1)[0] for original in spread(intake.originals, _EXAMPLES)]
+    labels = np.unique([original.photo.label for original in intake.originals], return_inverse=True)[1]
+    faults = spoiled_photos(typical, np.concatenate(spoiled_measures(windows)["defocus"]), labels)
+    intake.leave_out({row: f"is {fault}, beside the other photos." for row, fault in faults.items()})
+    return [each for row, each in enumerate(views) if row not in faults]
+
+
+def _notes(samples: Samples) -> Iterator[str]:
+    known = ~np.isnan(samples.measured) & bool(samples.grades.limits)
+    astray = np.flatnonzero(known & (grade_of(samples.measured, samples.grades) != samples.truth))
+    if len(astray):
+        place = samples.originals[astray[0]].photo.name
+        yield f"{len(astray)} photo(s) have an Ra outside their label's limits, such as {place}. The labels stand."
+    if abs(np.mean([each["lay"] for each in samples.views])) > _ONE_LAY:
+        yield (
+            "The lay runs the same way in these photos. Unless the light is the same from every side, a turned part "
+            "will get a wrong grade: add photos at other angles, or keep parts aligned."
+        )
 
 
 def _split(photos: list[Photo], truth: np.ndarray, views: list[Arrays]) -> tuple[np.ndarray, Plan, str | None]:

@@ -32,9 +32,14 @@ def choose_scale(photos: Sequence[Photo], option: str | None) -> Scale:
     ra, names = measured_ra(photos), tuple(sorted({photo.label for photo in photos} - {""}))
     known = ~np.isnan(ra)
     pieces = [as_text(piece) for piece in re.split(";" if ";" in option else ",", option)] if option else []
+    if option and re.fullmatch(r"\d+,\d", option) and not set(pieces) <= set(names):
+        raise InputError(
+            f"--grades {option} may be one limit or two. Use {option.replace(',', '.')} or {option.replace(',', ';')}."
+        )
     spelled = {name.lower(): name for name in names}
     stated = tuple(spelled.get(piece.lower(), "") for piece in pieces)
-    order = stated if names and sorted(stated) == list(names) else None
+    are_limits = known.any() and all(_nominal_ra(piece) and piece[0].isdigit() for piece in pieces)
+    order = stated if names and sorted(stated) == list(names) and not are_limits else None
     if len(names if order or not pieces else pieces) > MOST_GRADES:
         raise InputError(f"There can be at most {MOST_GRADES} grades. If the labels are not grades, give --grades iso.")
     if (pieces and not order) or not names:

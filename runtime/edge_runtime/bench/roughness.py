@@ -32,6 +32,7 @@ _CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "blur_0.7": lambda frame: cv2.GaussianBlur(frame, (0, 0), 0.7),
     "blur_1.5": lambda frame: cv2.GaussianBlur(frame, (0, 0), 1.5),
     "blur_3": lambda frame: cv2.GaussianBlur(frame, (0, 0), 3),
+    "motion_9": lambda frame: cv2.blur(frame, (9, 1)),
 }
 
 

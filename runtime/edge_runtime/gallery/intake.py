@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -81,6 +81,12 @@ class Intake:
         self.originals = [original for original, each in zip(self.originals, made, strict=True) if each is not None]
         self._check_losses()
         return [each for each in made if each is not None]
+
+    def leave_out(self, faults: Mapping[int, str]) -> None:
+        """By row of `originals`. Each fault ends a sentence that starts with the photo's name."""
+        photos = {row: self.originals[row].photo for row in faults}
+        self._problems |= {photo: f"{photo.name} {faults[row]}" for row, photo in photos.items()}
+        self.originals = [original for row, original in enumerate(self.originals) if row not in faults]
 
     def left_out(self) -> list[str]:
         """A sentence for each photo that could not be used. It gives the photo's name, and no path of this machine."""

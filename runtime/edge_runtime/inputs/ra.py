@@ -17,7 +17,7 @@ _UNITS = {
 }
 _NOT_MEASURED = re.compile(r"[-–—−]*|#?n/?a|n\.a\.|nan|none|null|not measured")
 _VALUE = re.compile(r"(ra ?[=:]? ?)?(?P<number>(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?) ?(?P<unit>.*?)( ?ra)?")
-_COLUMN = re.compile(r"ra([ _,/]*[(\[]?(in )?(?P<unit>[^()\[\]]+?)[)\]]?)?")
+_FILLERS = {"average", "avg", "in", "mean", "measured", "roughness", "surface", "value"}
 
 
 def parse_ra(text: str, unit: float = 1.0) -> float | None:
@@ -26,7 +26,7 @@ def parse_ra(text: str, unit: float = 1.0) -> float | None:
     if _NOT_MEASURED.fullmatch(plain):
         return None
     found = _VALUE.fullmatch(plain) if len(plain) < 100 else None
-    scale = (_unit(found["unit"]) if found["unit"] else unit) if found else None
+    scale = (unit_named(found["unit"]) if found["unit"] else unit) if found else None
     if not found or not scale:
         raise InputError(f"{text[:100]!r} is not an Ra value such as 0.8, 0,8 µm or 32 µin.")
     # In µm, a thousand is out of the question, so there the comma is a decimal one.
@@ -39,9 +39,14 @@ def parse_ra(text: str, unit: float = 1.0) -> float | None:
 
 
 def column_unit(header: str) -> float | None:
-    """The µm in a unit of a column such as `ra`, `ra_um` or `Ra (µin)`. None for a column of anything else."""
-    found = _COLUMN.fullmatch(_plain(header))
-    return (_unit(found["unit"]) if found["unit"] else 1.0) if found else None
+    """The µm in a unit of a column such as `ra`, `ra_um` or `Mean Ra (µin)`. None for a column of anything else."""
+    words = re.findall(r"[^ _,/()\[\].-]+", re.sub(r"(μ|micro)[ -](?=in|m)", r"\1", _plain(header)))
+    rest = [word for word in words if word not in _FILLERS and word != "ra"]
+    return (unit_named(" ".join(rest)) if rest else 1.0) if "ra" in words else None
+
+
+def mentions_ra(header: str) -> bool:
+    return re.search(r"(?<![a-z])ra(?![a-z])", _plain(header)) is not None
 
 
 def _plain(text: str) -> str:
@@ -49,5 +54,6 @@ def _plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
-def _unit(text: str) -> float | None:
-    return next((scale for pattern, scale in _UNITS.items() if re.fullmatch(pattern, text)), None)
+def unit_named(text: str) -> float | None:
+    """In µm."""
+    return next((scale for pattern, scale in _UNITS.items() if re.fullmatch(pattern, _plain(text))), None)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_calibration.roughness.answers import Graded, grade_frame, roughest_window
-from edge_calibration.roughness.conditions import judge_windows, measure_window, size_fault
+from edge_calibration.roughness.answers import Graded, grade_frame, range_fault, roughest_window
+from edge_calibration.roughness.conditions import judge_windows, size_fault
+from edge_calibration.roughness.measures import measure_window
 from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Bundle
 from edge_galleries.manifest import Box, Grading
@@ -28,6 +29,7 @@ class Grader:
 
     def __init__(self, bundle: Bundle, grading: Grading, engine: str, precision: str) -> None:
         self.grading, self.settings = grading, grading.settings
+        self._region_size = (bundle.manifest.view.region or ())[2:]  # Such an image is already cut.
         gate = DeviceGate(bundle, WindowExam(bundle, grading))
         self.network = choose(bundle, bundle.manifest.models[grading.model], engine, precision, gate)
         announce(self.network, engine, "Roughness engine")
@@ -35,7 +37,8 @@ class Grader:
     def prepare(self, frame: np.ndarray, region: Box) -> Windows | str:
         """From an 8-bit frame at full resolution: its windows, or why it gets no grade."""
         side, conditions = self.settings.window, self.settings.conditions
-        if fault := size_fault((frame.shape[0], frame.shape[1]), conditions):
+        size = frame.shape[0], frame.shape[1]
+        if size[::-1] != self._region_size and (fault := size_fault(size, conditions)):
             return fault
         if min(region[2:]) < side:
             return f"The frame's resolution is too low to grade: each side needs {side} pixels."
@@ -48,6 +51,8 @@ class Grader:
             return Roughness(reason=windows)
         grades, calibration = self.settings.grades, self.settings.calibration
         scores = run_windows(self.network, windows.inputs)["scores"]
+        if fault := range_fault(scores[windows.sound], calibration):
+            return Roughness(reason=fault)
         whole, roughest = grade_frame(scores[windows.sound], grades, calibration), None
         if len(scores) > 1:
             # Among all windows, because a band may be unlike the training photos just by being so rough.
@@ -56,7 +61,8 @@ class Grader:
             worst = max(own, whole, key=lambda each: (each.grade, each.ra or 0))
             roughest = RoughestWindow(windows.boxes[row], grades.names[worst.grade], worst.ra)
         name, confidence = grades.names[whole.grade], round(whole.confidence, 6)
-        return Roughness(name, confidence, whole.ra, whole.interval, roughest, len(scores))
+        unsound = [box for box, sound in zip(windows.boxes, windows.sound, strict=True) if not sound]
+        return Roughness(name, confidence, whole.ra, whole.interval, roughest, len(scores), unsound)
 
     def as_graded(self, roughness: Roughness) -> Graded | None:
         """As a scorecard takes it."""

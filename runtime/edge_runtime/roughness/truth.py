@@ -8,7 +8,9 @@ from edge_calibration.roughness.grades import grade_of, share_within_parts
 from edge_galleries.errors import InputError
 from edge_galleries.grading import Grades
 from edge_runtime.inputs.listing import Photo
-from edge_runtime.inputs.ra import column_unit, parse_ra
+from edge_runtime.inputs.ra import column_unit, mentions_ra, parse_ra, unit_named
+
+_UNIT_COLUMNS = ("unit", "units", "ra unit", "ra_unit")
 
 
 def measured_ra(photos: Sequence[Photo]) -> np.ndarray:
@@ -16,11 +18,14 @@ def measured_ra(photos: Sequence[Photo]) -> np.ndarray:
     units = {column: unit for column in photos[0].notes if (unit := column_unit(column))}
     if len(units) > 1:
         raise InputError(f"The table has Ra in the columns {' and '.join(units)}; rename all but one.")
+    if not units and (unclear := [column for column in photos[0].notes if mentions_ra(column)]):
+        raise InputError(f"The table's Ra may be in {' or '.join(map(repr, unclear))}; name the column to use ra.")
     ra = np.full(len(photos), np.nan)
     for column, unit in units.items():
         for row, photo in enumerate(photos):
             try:
-                ra[row] = parse_ra(photo.notes[column], unit) or np.nan
+                named = (unit_named(photo.notes.get(name, "")) for name in _UNIT_COLUMNS)
+                ra[row] = parse_ra(photo.notes[column], next(filter(None, named), unit)) or np.nan
             except InputError as error:
                 raise InputError(f"{photo.place}: {error}") from None
     return ra

@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from scipy.stats import logistic
 from sklearn.metrics import precision_recall_fscore_support
 
-from edge_calibration.roughness.answers import Graded, calibrate, grade_frame, roughest_window, window_chances
+from edge_calibration.roughness.answers import (
+    Graded,
+    calibrate,
+    grade_frame,
+    range_fault,
+    roughest_window,
+    window_chances,
+)
 from edge_calibration.roughness.grades import ISO, grade_of, grades_at
 from edge_calibration.roughness.scorecard import score_grades
 from edge_galleries.grading import GradeCalibration, Grades
@@ -33,6 +40,12 @@ def test_ra_always_lies_in_its_grade_and_its_interval(seed, windows, size):
     assert grade_of(np.array([found.ra]), ISO) == [found.grade]
     assert found.interval[0] <= found.ra <= found.interval[1]
     assert 0 < found.confidence <= 1
+
+
+def test_an_estimate_beyond_the_samples_is_no_answer():
+    calibration = GradeCalibration((0, 1), interval=0.1, ra_range=(0.4, 3.2))
+    smooth, within, rough = (range_fault(np.array([[0, 0, np.log(ra)]]), calibration) for ra in (0.3, 3.6, 4.2))
+    assert ("smoother" in smooth, within, "rougher" in rough) == (True, None, True)
 
 
 def test_the_roughest_window_without_ra():

@@ -35,7 +35,7 @@ def test_attention_and_the_scan_see_six_tokens_and_every_weight_learns():
     heads, seen = Heads(3, Parts()), []
     for part in (heads.texture.attention, heads.texture.mamba):
         part.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].shape))
-    joined, outputs = heads(torch.randn(5, STATISTICS), torch.rand(5, 71))
+    joined, outputs = heads(torch.randn(5, STATISTICS), torch.randn(5, 71))
     outputs.square().sum().backward()
     assert (seen, joined.shape, outputs.shape) == ([(5, 6, 128)] * 2, (5, 384), (5, 3, 4))
     assert all(weights.grad.abs().sum() > 0 for weights in heads.parameters())

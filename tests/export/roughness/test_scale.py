@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from edge_calibration.roughness.grades import ISO
 from edge_export.roughness.scale import choose_scale, order_by_contrast
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.listing import Photo, list_photos
@@ -40,6 +41,23 @@ def test_labels_are_ordered_by_ra_with_limits_between_them(tmp_path):
     assert (grades.names, grades.limits, graded_as(photos)[-1]) == (("b", "c", "a"), (0.5, 2), "c")
 
 
+def test_stated_limits_are_never_replaced(tmp_path):
+    assert choose_scale(table(tmp_path, "N5,0.3", "n6,0.7", "N7,0.79", "N8,3"), None).grades == ISO
+    photos = table(tmp_path, "0.4,0.3", "0.8,0.5", "1.6,0.9")
+    assert choose_scale(photos, "0.4,0.8,1.6").grades.limits == (0.4, 0.8, 1.6)
+
+
+@pytest.mark.parametrize("header", ["path,Mean Ra (µin),x", "path,ra,Unit"])
+def test_inch_values_meet_metric_limits_as_iso_pairs_them(tmp_path, header):
+    photos = table(tmp_path, "16,µin", "32,µin", "64,µin", header=header)
+    assert graded_as(photos, "0.4,0.8,1.6") == ["up to 0.4", "0.4 to 0.8", "over 1.6"]
+
+
+def test_columns_that_may_hold_ra_are_not_passed_over(tmp_path):
+    with pytest.raises(InputError, match="'ra 1' or 'ra 2'"):
+        choose_scale(table(tmp_path, "a,1,1", "b,2,2", header="path,label,Ra 1,Ra 2"), None)
+
+
 @pytest.mark.parametrize(
     ("labels", "option", "order"),
     [
@@ -70,6 +88,8 @@ def test_other_folders_are_ordered_by_contrast_only_where_that_is_clear():
         (("a,1", "b,2"), "b,a", "disagrees with the measured Ra"),
         (("a,1", "b,2"), "0.8,0.4", "must rise"),
         (("a,1", "b,2"), "0,4,0,8", "--grades takes"),
+        (("a,1", "b,2"), "1,6", "one limit or two"),
+        (("N5,16", "N6,32"), None, "Ra 16 µm is not N5"),
         (("a,1", "b,2"), "0.4,nan", "--grades takes"),
         (("a,-", "b,"), "0.4,0.8", "No photo has an Ra"),
     ],

@@ -76,6 +76,7 @@ def test_class_folders_without_ra(tmp_path):
             save(tmp_path / f"photos/{name}/{number}.png", steel(ra, (40, 50), seed=number))
     (tmp_path / "photos/a/broken.png").write_bytes(b"not a photo")
     save(tmp_path / "photos/a/thumbnail.png", steel(2.5, (20, 20)))
+    save(tmp_path / "photos/a/lens-cap.png", steel(2.5, (40, 50)) // 30)
     recipe = RoughnessRecipe(epochs=1)
     trained = train_roughness(tmp_path / "photos", tmp_path / "rough.pt", recipe)
     assert (trained.settings.grades.names, trained.settings.grades.limits, trained.settings.window) == (
@@ -84,7 +85,10 @@ def test_class_folders_without_ra(tmp_path):
         32,
     )
     assert (trained.card.ra, "no group column" in trained.card.optimistic) == (None, True)
-    assert all(any(word in note for note in trained.notes) for word in ("broken.png", "thumbnail.png", "contrast"))
+    assert all(
+        any(word in note for note in trained.notes)
+        for word in ("broken.png", "thumbnail.png", "lens-cap.png", "contrast")
+    )
     again = train_roughness(tmp_path / "photos", tmp_path / "again.pt", recipe)
     assert all(map(torch.equal, trained.network.state_dict().values(), again.network.state_dict().values()))
     with pytest.raises(InputError, match="differs in its epochs"):

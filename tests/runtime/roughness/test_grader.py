@@ -59,7 +59,7 @@ SPOILED = {
     "underexposed": lambda frame: frame // 4,
     "resolution": lambda frame: cv2.resize(frame, (48, 48), interpolation=cv2.INTER_AREA),
     "magnification": lambda frame: cv2.resize(frame, (288, 288), interpolation=cv2.INTER_CUBIC),
-    "is blurred": lambda frame: np.full_like(frame, 130),
+    "it is less sharp": lambda frame: np.full_like(frame, 130),
     "50% of the frame": lambda frame: np.hstack([frame, defocused(frame)]),
 }
 
@@ -69,6 +69,29 @@ def test_a_spoiled_frame_gets_a_reason_and_no_grade(grading, reason):
     result = grading.inspect(SPOILED[reason](steel(2.26))).to_dict()
     assert (result["status"], list(result["roughness"])) == ("not_inspected", ["reason"])
     assert reason in result["reason"]
+
+
+@pytest.mark.parametrize("ra", [1.13, 2.26])
+def test_no_smear_or_slight_blur_gives_a_wrong_grade(grading, ra):
+    for seed in range(3):
+        frame = steel(ra, seed=seed)
+        smeared = [cv2.blur(frame, size) for length in (3, 5, 9, 15) for size in ((length, 1), (1, length))]
+        softened = [cv2.GaussianBlur(frame, (0, 0), sigma) for sigma in (0.6, 0.9, 1.2)]
+        grades = {grading.inspect(each).roughness.grade for each in (*smeared, *softened)}
+        assert grades == {None, grading.inspect(frame).roughness.grade}
+
+
+def test_a_glint_is_left_out_and_named(grading):
+    frame = steel(0.57, (288, 288))
+    frame[120:170, 120:170] = 255
+    found = grading.inspect(frame).roughness
+    assert (found.grade, found.unsound) == ("N6", [(96, 96, 96, 96)])
+
+
+def test_a_surface_far_beyond_the_samples_gets_no_grade(grading):
+    assert grading.inspect(steel(0.03)).roughness.grade is None
+    harsher = cv2.convertScaleAbs(steel(3), alpha=2.2, beta=-160)
+    assert grading.inspect(harsher).roughness.grade is None
 
 
 def test_the_command_gives_a_grade_for_any_kind_of_file(graded, tmp_path):
