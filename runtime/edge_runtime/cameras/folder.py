@@ -109,11 +109,12 @@ class FolderFeed(Inbox):
 
     def _catch_up(self, discovery: Discovery, arrivals: Arrivals, ledger: Ledger) -> None:
         """One whole sweep, at the start and after a fault, so that what came meanwhile is taken oldest first."""
-        first = not self._started.is_set()
+        first, found = not self._started.is_set(), 0
         for count, name in enumerate(discovery.sweep()):
             self._heard = time.monotonic()
             if self._closing.is_set():
                 return
+            found += bool(name)
             if name and first and self._settings.backlog == "skip":
                 with contextlib.suppress(FileNotFoundError):
                     ledger.done(name, Version.of((self._folder / name).stat()))
@@ -123,7 +124,7 @@ class FolderFeed(Inbox):
                 arrivals.notice(name, dated=True)
         arrivals.be_patient()
         if first:
-            log.info("Watching %s, where %d file(s) wait to be inspected.", self.source, len(arrivals.pending))
+            log.info("Watching %s, where %d of %d file(s) are new.", self.source, len(arrivals.pending), found)
 
     def _sweep_for_ever(self, discovery: Discovery, arrivals: Arrivals, ledger: Ledger) -> Iterator[bool]:
         """One file a step. It gives False while it rests."""

@@ -1,7 +1,9 @@
 """From a camera's settings to its feed. Each kind is imported only when it is used."""
 
 import os
+import re
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,15 +18,17 @@ from edge_runtime.inputs.names import as_text
 GENICAM = "genicam:"
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
 _VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm", ".wmv")
+_NUMBERS = re.compile(r"\d+[.,][\d.,: ]+(/.*)?")  # An address with no rtsp://, or a list with no brackets.
 
 _WATCH = {"delay_ms", "timeout_s", "frozen_s"}
 _CONTROLS = {"width", "height", "fps", "pixel_format", "exposure_us", "gain", "white_balance", "focus"}
 
 
-def open_feed(settings: CameraSettings, *, must_open: bool, folder: Path = Path()) -> Feed:
+def open_feed(settings: CameraSettings, *, must_open: bool, folder: Path = Path(), saved: Sequence[Path] = ()) -> Feed:
     """The feed, not yet entered. InputError for settings that can never work. A relative path is from `folder`.
 
     With `must_open`, entering raises InputError if the camera cannot be opened. Without, that is a fault as any other.
+    `saved` is where the caller will put images, which a watched folder would take for new ones without end.
     """
     text = str(settings.source).strip()
     path = folder / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for an unknown user.)
@@ -60,10 +64,13 @@ def open_feed(settings: CameraSettings, *, must_open: bool, folder: Path = Path(
     shown = without_passwords(text)
     # A share may come up after the station does, but nothing will make a video or a mistyped address appear.
     may_appear = text and not mode and shown == text and "\0" not in text and path.suffix.lower() not in _VIDEO_SUFFIXES
-    if is_folder or (may_appear and not must_open):
+    if is_folder or (may_appear and not must_open and not _NUMBERS.fullmatch(text)):
         from edge_runtime.cameras.folder import FolderFeed
 
         _allow(settings, "a watched folder", {"timeout_s", "backlog"})
+        for each in saved:
+            if each.resolve().is_relative_to(path.resolve()):
+                raise InputError(f"Images cannot be saved to {as_text(each)}, inside the folder that is watched.")
         return FolderFeed(path, settings, must_open)
     raise InputError(
         f"{as_text(shown) or 'An empty source'} is neither a camera's device number nor a video file, a folder, "

@@ -57,7 +57,7 @@ def capture(
         if preview and preview.suffix.lower() not in (".jpg", ".jpeg", ".png"):
             raise InputError("--preview must end in .jpg or .png.")
         store = PhotoStore(folder, label, part, None if ra is None else parse_ra(ra))
-        feed, region = _camera(camera, config)
+        feed, region = _camera(camera, config, [folder, preview] if preview else [folder])
         if interval is not None and not feed.live:
             raise InputError("--interval is for a live camera. For any other, use --every.")
         if every > 1 and feed.live:
@@ -84,7 +84,7 @@ def capture(
             raise typer.Exit(1)
 
 
-def _camera(source: str | None, config: Path | None) -> tuple[Feed, Box | None]:
+def _camera(source: str | None, config: Path | None, saved: list[Path]) -> tuple[Feed, Box | None]:
     line = read_config(config, only=("cameras", "region")) if config else None
     if source is not None:
         settings = choose_camera(line, source) if line else CameraSettings(source)
@@ -96,7 +96,7 @@ def _camera(source: str | None, config: Path | None) -> tuple[Feed, Box | None]:
     # The files that are there already show other parts, and are the station's to inspect.
     if settings.backlog == "resume" and isinstance(settings.source, str) and os.path.isdir(folder / settings.source):  # noqa: PTH112
         settings = msgspec.structs.replace(settings, backlog="skip")
-    return open_feed(settings, must_open=True, folder=folder), line.region if line else None
+    return open_feed(settings, must_open=True, folder=folder, saved=saved), line.region if line else None
 
 
 def _sum_up(store: PhotoStore, taken: int, config: Path | None, bits: int | None) -> None:

@@ -1,6 +1,8 @@
 """edge-run"""
 
 import itertools
+import os
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -26,13 +28,16 @@ from edge_runtime.line.layout import Layout, write_all
 app = new_app()
 
 _PICTURES = Path("explanations")
+_CAMERA = re.compile(r"\d$|(rtsps?|https?|genicam):|[^/]+:.*@", re.IGNORECASE)
 
 
 @app.command()
 def run(
     paths: Annotated[list[Path] | None, typer.Argument(help="Images, folders or tables.", readable=False)] = None,
     bundle: BundleOption = Path("bundle"),
-    camera: Annotated[str | None, typer.Option(help="A device, a stream, a video or a folder to watch.")] = None,
+    camera: Annotated[
+        list[str] | None, typer.Option(help="A device, a stream, a video or a folder to watch. Repeat it for several.")
+    ] = None,
     config: Annotated[Path | None, typer.Option(help="The line's cameras, recipes, trigger and outputs.")] = None,
     recipe: Annotated[str | None, typer.Option(help="Judge by this recipe of --config.")] = None,
     serve: Annotated[bool, typer.Option("--serve", help="Serve the live view and the HTTP interface.")] = False,
@@ -53,9 +58,10 @@ def run(
     Exit status: 0 when every input was inspected, 1 when some were not, 2 when it could not start.
     """
     with plain_errors():
-        if paths and (camera is not None or serve):
+        _check_paths(paths or [])
+        if paths and (camera or serve):
             raise InputError("Name images, folders or tables, or else give --camera or --serve, but not both.")
-        if not (paths or camera is not None or config or serve or check):
+        if not (paths or camera or config or serve or check):
             raise InputError("Name images, folders or tables, or else give --camera. See edge-run --help.")
         if recipe is not None and not config:
             raise InputError("--recipe names a recipe of line.yaml, so it needs --config.")
@@ -81,13 +87,21 @@ def run(
         else:
             from edge_runtime.line.launch import Launch  # Photos alone start sooner without the line's code.
 
-            launch = Launch(open_inspector, config, camera, recipe, serve)
+            launch = Launch(open_inspector, config, camera or [], recipe, serve)
             if check:
                 print(printable(launch.check()))
                 return
             whole = launch.judge_files(paths, frames, as_json) if paths else launch.run_line(frames, as_json)
         if not whole:
             raise typer.Exit(1)
+
+
+def _check_paths(paths: list[Path]) -> None:
+    """For those who left out an option's name. A missing file is named, and this one may hold a password."""
+    if any(_CAMERA.match(str(path)) and not os.path.lexists(path) for path in paths):
+        raise InputError("A camera's number or address needs --camera in front of it.")
+    if len(paths) == 1 and paths[0].suffix.lower() in (".yaml", ".yml"):
+        raise InputError("A line's settings need --config in front of them.")
 
 
 if __name__ == "__main__":

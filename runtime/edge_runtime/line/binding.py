@@ -12,7 +12,7 @@ from edge_galleries.errors import InputError
 from edge_runtime.inputs.names import as_text
 from edge_runtime.line.document import MOST_DEPTH
 from edge_runtime.line.mistakes import Keys, SettingError, suggest
-from edge_runtime.line.values import WrongValueError, convert_any, expand
+from edge_runtime.line.values import SWITCH, WrongValueError, convert_any, expand
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
@@ -45,6 +45,9 @@ class Binder:
         if lists and (isinstance(node, SequenceNode) or not singles):
             return self._list(node, lists[0], keys)
         if isinstance(singles[0], inspect.StructType):
+            on = SWITCH.get((_plain(node) or "").lower())
+            if on is not None and inspect.NoneType() in kinds:  # `csv: false` names no file.
+                return self._struct(MappingNode(node.tag, []), singles[0], keys) if on else None
             return self._struct(node, singles[0], keys)
         if isinstance(section := singles[0], inspect.DictType):
             entries = self._entries(node, keys).items()
@@ -82,7 +85,7 @@ class Binder:
         if isinstance(node, ScalarNode) and node.value and kind.fields[0].required:
             entries: dict[str, Node] = {kind.fields[0].encode_name: node}
         else:
-            entries = self._entries(node, keys)
+            entries = self._entries(node, keys, example=next(iter(fields)))
         values = {}
         for name, child in entries.items():
             if name not in fields:
@@ -99,11 +102,11 @@ class Binder:
         except (InputError, ValueError) as error:
             raise SettingError(keys, f"is wrong: {error}") from None
 
-    def _entries(self, node: Node, keys: Keys, depth: int = 0) -> dict[str, Node]:
+    def _entries(self, node: Node, keys: Keys, depth: int = 0, example: str = "name") -> dict[str, Node]:
         if _plain(node) == "":
             return {}
         if not isinstance(node, MappingNode):
-            raise SettingError(keys, "must hold lines of `key: value`, with no dash in front")
+            raise SettingError(keys, f"must hold lines such as `{example}: ...`, with no dash in front")
         if depth > MOST_DEPTH:
             raise SettingError(keys, f"merges aliases more than {MOST_DEPTH} deep")
         merged: dict[str, Node] = {}

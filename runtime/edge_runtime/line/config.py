@@ -33,11 +33,16 @@ def open_config(path: str | os.PathLike[str], only: Collection[str] | None = Non
         raise InputError(f"{as_text(Path(path))}, line {binder.line_of(error.keys)}: {error}") from None
 
 
-def choose_camera(settings: LineSettings, source: str) -> CameraSettings:
-    """What --camera means beside a file: its camera of that name or source, or else one with no settings."""
+def choose_camera(settings: LineSettings, source: str, folder: Path = Path()) -> CameraSettings:
+    """What --camera means beside a file: its camera of that name or source, or else one with no settings.
+
+    The source is to be opened from `folder`, though a path that was typed starts where it was typed.
+    """
     for camera in settings.cameras:
         if source in (camera.name, str(camera.source)):
             return camera
     if settings.cameras:
         log.warning("--camera is none of the file's cameras, so their settings are not used.")
+    if folder != Path() and not source.isdigit() and os.path.lexists(source):
+        return CameraSettings(str(Path(source).absolute()), source)
     return CameraSettings(source)

@@ -99,13 +99,19 @@ class Desk:
     def _close(self, ticket: Ticket) -> None:
         # Even a result that is ready is withheld once it is late, because it would eject the wrong part.
         in_time = not ticket.refusal and self._time_left(ticket) > 0
-        shots = [ticket.shots[post][1].result() if in_time else self._missed(ticket, post) for post in self._posts]
+        late = [post for post in self._posts if post not in ticket.shots or not ticket.shots[post][1].done()]
+        shots = [
+            ticket.shots[post][1].result() if in_time else self._missed(ticket, post, late) for post in self._posts
+        ]
         ticket.shots = {}  # A camera may remember the ticket for a while.
         self._answer(shots, ticket.request, ticket.future)
 
-    def _missed(self, ticket: Ticket, post: Post) -> Shot:
+    def _missed(self, ticket: Ticket, post: Post, late: list[Post]) -> Shot:
         frame, shot = ticket.shots.get(post, (None, None))
         if shot and not shot.cancel() and shot.done() and shot.result().result.status == "not_inspected":
             return shot.result()
-        late = f"{'There was no answer' if shot else 'No frame came'} within the deadline of {self._deadline_ms:g} ms."
-        return post.missed(ticket.refusal or f"{late} {post.feed.fault or ''}".strip(), frame)
+        cause = "There was no answer" if shot else "No frame came"
+        if late and post not in late:
+            cause = f"This camera was in time, but {late[0].name} gave no answer"
+        reason = f"{cause} within the deadline of {self._deadline_ms:g} ms. {post.feed.fault or ''}"
+        return post.missed(ticket.refusal or reason.strip(), frame)

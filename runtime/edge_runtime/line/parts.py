@@ -1,5 +1,6 @@
 """One verdict for each part that goes by, from the frames between two stretches of empty belt."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,6 +10,8 @@ from edge_runtime.line.contract import Shot
 from edge_runtime.line.post import REPEAT_S
 from edge_runtime.line.settings import Trigger
 from edge_runtime.results import Result, Tile
+
+log = logging.getLogger(__name__)
 
 # From a camera's name and a reason, a `not_inspected` shot with its verdict.
 Missed = Callable[[str, str], Shot]
@@ -24,12 +27,21 @@ class _Sighting:
         self._first: list[Shot] = []
         self._last: deque[Shot] = deque()
         self._inner: Shot | None = None
+        self._leading = self._trailing = self._passes = 0
+        self._fails_inside = False
 
     def add(self, shot: Shot) -> None:
         if shot.result.status == "not_inspected":
             self.spoiled = self.spoiled or shot
             return
         self.count += 1
+        if shot.result.verdict == "pass":
+            self._fails_inside |= bool(self._trailing)
+            self._passes, self._trailing = self._passes + 1, 0
+        elif self._passes:
+            self._trailing += 1
+        else:
+            self._leading += 1
         (self._first if len(self._first) < self._edge_frames else self._last).append(shot)
         if len(self._last) > self._edge_frames:
             inner = self._last.popleft()
@@ -37,7 +49,14 @@ class _Sighting:
 
     def deciding(self) -> Shot | None:
         edges = [*self._first, *self._last]
-        return self.spoiled or self._inner or (reduce(_deciding, edges) if edges else None)
+        middle = edges[(len(edges) - 1) // 2 : len(edges) // 2 + 1]  # It shows the least belt.
+        return self.spoiled or self._inner or (reduce(_deciding, middle) if middle else None)
+
+    @property
+    def failing_ends(self) -> int:
+        """The longer run of failing frames, if there is one at each end and none between."""
+        only_ends = self._leading and self._trailing and not (self._fails_inside or self.spoiled)
+        return max(self._leading, self._trailing) if only_ends else 0
 
 
 class Parts:
@@ -50,6 +69,7 @@ class Parts:
         self._blind_since: dict[str, float] = {}
         self._since = 0.0  # When the part came, or was last reported.
         self._reported = self._seen_since_report = False
+        self._advised = trigger.edge_frames
 
     def see(self, camera: str, shot: Shot, now: float, fault: bool = False) -> list[Shot]:
         blind = shot.result.status == "not_inspected"
@@ -99,8 +119,16 @@ class Parts:
             return []
         real = any(each.spoiled or each.count >= self._trigger.least_frames for each in self._part.values())
         shots = self._shots() if real and (self._seen_since_report or not self._reported) else []
+        self._advise(max(each.failing_ends for each in self._part.values()))
         self._part, self._seen_since_report = {}, False
         return shots
+
+    def _advise(self, ends: int) -> None:
+        """Only a person can tell belt from a fault at both ends, so those frames count until one says otherwise."""
+        if ends > self._advised:
+            self._advised = ends
+            advice = "A part failed only in up to %d frames at each end. If they show belt too, set edge_frames: %d."
+            log.warning(advice, ends, ends)
 
     def _shots(self) -> list[Shot]:
         unseen = "This camera did not see the part."

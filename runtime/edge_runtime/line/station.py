@@ -23,7 +23,8 @@ from edge_runtime.line.settings import LineSettings
 from edge_runtime.line.systemd import notify
 from edge_runtime.line.triggers import Free, OnRequest, PerPart
 from edge_runtime.line.worker import Worker
-from edge_runtime.outputs.opening import open_outputs
+from edge_runtime.outputs.opening import needing_line_extra, open_outputs
+from edge_runtime.outputs.settings import locate
 from edge_runtime.results import Result
 
 _TURNS_A_PING = 4
@@ -129,9 +130,10 @@ class Station:
 
     def _open_posts(self, folder: Path, must_open: bool) -> list[Post]:
         posts: list[Post] = []
+        saved = [locate(folder, rejects.folder)] if (rejects := self._settings.outputs.rejects) else []
         for number, camera in enumerate(self._settings.cameras):
             try:
-                feed = open_feed(camera, must_open=must_open, folder=folder)
+                feed = open_feed(camera, must_open=must_open, folder=folder, saved=saved)
             except InputError as error:
                 if must_open:
                     raise
@@ -157,11 +159,8 @@ class Station:
     def _web_server(self) -> list[Output]:
         if self._settings.serve is None:
             return []
-        try:
+        with needing_line_extra("The live view"):
             from edge_runtime.web.server import WebServer
-        except ModuleNotFoundError as error:
-            advice = 'In the project\'s folder, run: pip install ".[line]"'
-            raise InputError(f"The live view needs {error.name}. {advice}") from None
         return [WebServer(self._settings.serve, self)]
 
     def _turning(self) -> bool:

@@ -22,7 +22,8 @@ class Terminal:
         self._signal: int | None = None
 
     def show(self, outcome: Outcome) -> None:
-        if self._count == self._most:
+        # Another camera may have had a watched file under way, which no later run would inspect.
+        if self._most and self._count >= self._most and not self._station.can_wait:
             return
         if not self._count and self._layout.header:
             self._printer.write(self._layout.header + "\n")

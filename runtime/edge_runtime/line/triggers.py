@@ -1,13 +1,17 @@
 """What each kind of trigger does with a camera's frames. Each camera's own thread calls `step`, again and again."""
 
 import contextlib
+import itertools
 import math
 import queue
+import statistics
 import threading
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from edge_runtime.cameras.contract import Frame
 from edge_runtime.line.contract import Shot
 from edge_runtime.line.desk import Desk, Ticket
 from edge_runtime.line.dispatch import Dispatch
@@ -16,6 +20,7 @@ from edge_runtime.line.parts import Parts
 from edge_runtime.line.post import POLL_S, Post, finished
 
 _LAST_CALL_S = 0.25  # A doubtful pairing is decided this long before the deadline at most, so that it is not late.
+_BLIND_S, _BLIND_GAPS = 0.5, 3  # A live camera's longest pause between inspected frames, if above its usual ones.
 
 
 class Free:
@@ -41,10 +46,15 @@ class PerPart(Free):
     def __init__(self, dispatch: Dispatch, parts: Parts) -> None:
         super().__init__(dispatch)
         self._parts, self._lock = parts, threading.Lock()
+        self._taken: dict[Post, deque[float]] = defaultdict(lambda: deque(maxlen=10))
 
     def step(self, post: Post) -> bool:
         if frame := post.read(POLL_S):
             shot = self._dispatch.judge(post, post.inspect(frame))
+            if post.feed.live and (pause := self._pause_before(post, frame)):
+                reason = f"{post.name} saw nothing for {pause:.1f} s, so a part may have gone by."
+                blind = self._dispatch.verdict(post.missed(reason))
+                self._update(lambda: self._parts.see(post.name, blind, time.monotonic()))
             self._update(lambda: self._parts.see(post.name, shot, time.monotonic(), fault=frame.fault))
         elif post.feed.ended:
             self._update(lambda: self._parts.end(post.name))
@@ -54,6 +64,16 @@ class PerPart(Free):
 
     def finish(self) -> None:
         self._update(self._parts.stop)
+
+    def _pause_before(self, post: Post, frame: Frame) -> float:
+        """Seconds, or 0. A pause that is too short to be a fault can still hide a part, or the gap between two."""
+        taken = self._taken[post]
+        if frame.fault:
+            taken.clear()
+            return 0
+        taken.append(frame.taken)
+        gaps = [later - earlier for earlier, later in itertools.pairwise(taken)]
+        return gaps[-1] if gaps[1:] and gaps[-1] > max(_BLIND_S, _BLIND_GAPS * statistics.median(gaps[:-1])) else 0
 
     def _update(self, change: Callable[[], list[Shot]]) -> None:
         with self._lock:
@@ -68,7 +88,7 @@ class OnRequest(Free):
         self._desk = desk
         self._asked: dict[Post, queue.SimpleQueue[Ticket]] = {post: queue.SimpleQueue() for post in posts}
         patience = deadline_s - min(deadline_s / 5, _LAST_CALL_S)
-        self._pairings: dict[Post, Pairing[Ticket, Shot]] = {
+        self._pairings: dict[Post, Pairing[Ticket, tuple[Frame, Shot]]] = {
             post: Pairing(patience) for post in posts if not (post.feed.live or post.feed.recorded)
         }
         self._lock = threading.Lock()
@@ -123,19 +143,22 @@ class OnRequest(Free):
                 if fault := post.feed.fault:
                     self._desk.fill(ticket, post, finished(post.missed(fault)))
         if frame and shot and not frame.fault:
-            self._hand_out(post, lambda: pairing.arrive(shot, frame.taken))
+            self._hand_out(post, lambda: pairing.arrive((frame, shot), frame.taken))
             return True
         if shot:
             self._dispatch.judge(post, shot)
         self._hand_out(post, lambda: pairing.expire(now))
         return False
 
-    def _hand_out(self, post: Post, change: Callable[[], Pairs[Ticket, Shot]]) -> None:
+    def _hand_out(self, post: Post, change: Callable[[], Pairs[Ticket, tuple[Frame, Shot]]]) -> None:
         with self._lock:
             pairs = change()
         # A request without a frame is left to its deadline.
-        for ticket, shot in pairs:
-            if ticket and shot:
-                self._desk.fill(ticket, post, finished(shot))
-            elif shot:
+        for ticket, seen in pairs:
+            if not seen:
+                continue
+            frame, shot = seen
+            if ticket:
+                self._desk.fill(ticket, post, finished(shot), frame)
+            else:
                 self._dispatch.report_unmatched(post, shot)

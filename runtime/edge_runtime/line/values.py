@@ -15,7 +15,7 @@ _VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _LOGIN = re.compile(r"[A-Za-z][\w+.-]*://[^/]*@")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}(\.0)?")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?")
-_SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class WrongValueError(Exception):
@@ -41,9 +41,9 @@ def convert(text: str, kind: inspect.Type) -> Any:
     if isinstance(kind, inspect.Metadata):
         return _ra(text) if "ra" in (kind.extra or {}) else convert(text, kind.type)
     if isinstance(kind, inspect.BoolType):
-        if text.lower() not in _SWITCH:
+        if text.lower() not in SWITCH:
             raise WrongValueError("must be true or false")
-        return _SWITCH[text.lower()]
+        return SWITCH[text.lower()]
     if isinstance(kind, inspect.IntType | inspect.FloatType):
         return _number(text.strip(), kind)
     if isinstance(kind, inspect.LiteralType):

@@ -40,6 +40,12 @@ def test_a_video_is_kept_losslessly_and_a_second_run_adds_to_it(tmp_path):
     assert {photo.path for photo in list_photos(tmp_path / "out")} == {photo.path for photo in photos}
 
 
+def test_photos_are_not_saved_into_the_folder_that_is_watched(tmp_path):
+    done = command("edge-gallery", "capture", tmp_path / "photos", "--camera", tmp_path, "--label", "oak")
+    assert done.returncode == 2
+    assert "inside the folder that is watched" in done.stderr
+
+
 def test_keys_on_a_terminal_take_16_bit_photos_with_the_line_s_settings(tmp_path):
     (tmp_path / "line.yaml").write_text(
         "cameras:\n  - {name: top, source: 'genicam:Fake_1', width: 96, height: 64, pixel_format: Mono16}\n"

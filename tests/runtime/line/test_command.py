@@ -64,6 +64,38 @@ def test_check_names_the_line_that_does_not_suit_the_bundle(edge_run, config):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "arguments", "cause"),
+    [
+        (None, ["rtsp://admin:hunter2@127.0.0.1/a"], "needs --camera"),
+        (None, ["line.yaml"], "need --config"),
+        ("cameras: {source: 0, name: top}", ["--camera", "tpo"], "tpo is neither"),
+        ("cameras: in\ntrigger: request\noutputs: {modbus: {triggers: false}}", [], "line 2: trigger waits for"),
+        ("cameras: .\noutputs: {rejects: }", [], "inside the folder that is watched"),
+        ("cameras: 0, 1", [], "0, 1 is neither"),
+    ],
+)
+def test_a_line_that_could_never_work_does_not_start(edge_run, config, text, arguments, cause):
+    running = edge_run(*(["--config", config(text)] if text else []), *arguments)
+    assert running.end(None) == 2
+    assert cause in running.log
+    assert "hunter2" not in running.log
+
+
+def test_typed_cameras_are_all_read_from_where_they_were_typed_and_lose_no_file(edge_run, stripes, tmp_path):
+    (tmp_path / "station").mkdir()
+    (tmp_path / "station/line.yaml").write_text("cameras: 0")
+    paths = [save(tmp_path / f"{name}/{number}.png", stripes["level"]) for name in "ab" for number in range(30)]
+    arguments = ("--config", "station/line.yaml", "--camera", "a", "--camera", "b")
+    first = edge_run(*arguments, "--frames", 20)
+    assert first.end(None) == 0
+    results, second = first.results, edge_run(*arguments)
+    second.until(lambda: len(results + second.results) == 60)
+    assert second.end() == 0
+    found = sorted((each["camera"], each["source"]) for each in results + second.results)
+    assert found == sorted((path.parent.name, str(path)) for path in paths)
+
+
 def test_ids_are_right_across_a_broker_restart_and_for_a_plc(edge_run, config, video, tmp_path):
     port = free_port()
     with Broker(tmp_path / "broker") as broker, Peer(broker) as peer:

@@ -90,6 +90,9 @@ def test_short_forms_and_merges(config):
         ("deadline_ms", "deadline", "line 7: trigger.deadline is not a setting. Did you mean 'deadline_ms'?"),
         ("name: top", "nmae: top", "line 3: cameras[1].nmae is not a setting. Did you mean 'name'?"),
         ("request", "reqest", "line 6: trigger.mode has a value that is not known. Did you mean 'request'?"),
+        ("most_ra", "min_ra", "line 12: recipes.fine.min_ra is not a setting. Did you mean 'least_ra'?"),
+        ("recipes:", "serve: 8080\nrecipes:", "line 8: serve must hold lines such as `host: ...`"),
+        ("recipes:", "outputs: {csv: true}\nrecipes:", "line 8: outputs.csv needs the key 'path'."),
         ("0.9", "90", "line 11: recipes.fine.least_confidence must be a number that is at least 0 and at most 1."),
         ("0.9", ".nan", "line 11: recipes.fine.least_confidence must be a number"),
         ("0.8128", "", "line 12: recipes.fine.most_ra has no value."),
@@ -137,6 +140,12 @@ def test_a_mistake_is_named_by_key_and_line(config, old, new, message):
 )
 def test_limits(config, text, message):
     assert message in refusal(config(text))
+
+
+def test_true_and_false_turn_a_section_on_and_off(config):
+    read = read_config(config("serve: true\noutputs: {csv: false, mqtt: off, modbus: yes, jsonl: 'no'}"))
+    assert (read.serve.port, read.outputs.modbus.port, read.outputs.jsonl.path) == (8080, 5020, "no")
+    assert read.outputs.csv is read.outputs.mqtt is None
 
 
 def test_secrets_come_from_the_environment(config, monkeypatch):

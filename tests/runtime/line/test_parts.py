@@ -51,6 +51,21 @@ def test_one_verdict_for_each_part(belt, expected):
     assert "".join(verdicts(belt)) == expected
 
 
+@pytest.mark.parametrize(
+    ("belt", "edge_frames", "expected", "advised"),
+    [
+        (".????ooo???...???oo???...", 1, "??", [4]),
+        (".????ooo???...", 4, "o", []),
+        (".???o???...??x??...??ox??...", 4, "oxx", []),
+        (".??oo?oo??...oooo??...", 1, "??", []),
+    ],
+)
+def test_edges_that_take_several_frames_to_cross_the_view(belt, edge_frames, expected, advised, monkeypatch):
+    told = []
+    monkeypatch.setattr("edge_runtime.line.parts.log.warning", lambda *words: told.append(words[-1]))
+    assert ("".join(verdicts(belt, edge_frames=edge_frames)), told) == (expected, advised)
+
+
 def test_a_flicker_can_be_ignored():
     assert verdicts("..x...?...oo...#...", least_frames=2) == ["o", "#"]
 

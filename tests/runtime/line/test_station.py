@@ -132,6 +132,27 @@ def test_parts_are_told_from_the_belt(line):
     ]
 
 
+@pytest.mark.parametrize(("usual", "pause", "status"), [(0.1, 0.4, "ok"), (0.1, 1.4, "not_inspected"), (1, 1.4, "ok")])
+def test_a_short_pause_does_not_make_one_passing_part_of_two(line, stripes, usual, pause, status):
+    with line("cameras: live\ntrigger: {mode: part, empty: level, gap_frames: 1}") as station:
+        taken = time.monotonic() - 100
+        for number, name in enumerate(["level", *["upright"] * 5, "level"]):
+            taken += pause if number == 4 else usual
+            station.feeds[0].put(stripes[name], taken)
+            wait_for(lambda number=number: station.health().frames["live"] > number)
+    assert [each.status for each in heard(station, 1)] == [status]
+
+
+def test_a_missed_deadline_names_the_camera_that_missed_it(line):
+    with line(on_request("{source: wired, name: a}, {source: wired, name: b}", 1000)) as station:
+        future = station.request(Request("A1"))
+        station.feeds[0].show("upright")
+        first, second = (each.result for each in future.result(30).shots)
+    assert (first.status, first.frame, second.frame) == ("not_inspected", 0, None)
+    assert "in time, but b gave no answer" in first.reason
+    assert second.reason.startswith("No frame came")
+
+
 def test_a_request_uses_a_frame_taken_after_it_from_every_camera(line, stripes):
     with line(on_request("one, two")) as station:
         before = time.monotonic()
