@@ -11,7 +11,7 @@ from edge_calibration.features import Gallery
 from edge_calibration.parts import THUMBNAIL, Parts, find_parts
 from edge_calibration.recogniser import fit_arrays
 from edge_calibration.splits import Plan, plan_validation
-from edge_calibration.validation import Validation, validate
+from edge_calibration.validation import Trial, Validation, validate
 from edge_galleries.arrays import pack
 from edge_galleries.bundle import Store
 from edge_galleries.manifest import Recognition, StoredPhoto
@@ -74,3 +74,43 @@ def fit_gallery(
         EMBEDDER, division.names, tuple(photos), validation.settings, writer.put("arrays", "npz", arrays)
     )
     return recognition, validation
+
+
+@dataclass(frozen=True)
+class Lookalike:
+    """A photo that the rest of the gallery puts in another class."""
+
+    photo: StoredPhoto
+    looks_like: str
+    score: float
+    own_score: float
+
+
+@dataclass(frozen=True)
+class Refit:
+    recognition: Recognition
+    accuracy: dict[str, float | None]  # By label. None where no photo of the class could be asked about.
+    lookalikes: list[Lookalike]  # The clearest first.
+
+
+def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recognition) -> Refit:
+    """Brings all that was fitted up to date with `photos`, from their stored vectors."""
+    recognition = fit_gallery(writer, photos, divide(writer, photos), before.settings.unknown_rate)[0]
+    right = class_accuracy(writer, recognition)
+    asked = {
+        name: [each for each, photo in zip(right, photos, strict=True) if photo.label == name and each is not None]
+        for name in recognition.labels
+    }
+    return Refit(recognition, {name: float(np.mean(each)) if each else None for name, each in asked.items()}, [])
+
+
+def class_accuracy(store: Store, recognition: Recognition) -> list[bool | None]:
+    """For each of its photos, whether cross-validation gives the right label. None where it was not asked about."""
+    photos, division = recognition.photos, divide(store, recognition.photos)
+    right: dict[int, bool] = {}
+    if division.plan.folds and len(division.names) > 1:
+        gallery = Gallery([stored_features(store, photo) for photo in photos], division.labels, division.parts.groups)
+        trial = Trial(gallery, division.plan.folds, recognition.settings)
+        scores = trial.weigh(trial.evidence(gallery.features.__getitem__), recognition.settings).scores
+        right = dict(zip(trial.rows.tolist(), (scores.argmax(axis=1) == trial.labels).tolist(), strict=True))
+    return [right.get(row) for row in range(len(photos))]
