@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -147,6 +148,36 @@ class View(Stored, frozen=True):
     frame: Shape | None = None  # The size of the photos that the region was cut from.
 
 
+class Addition(Stored, frozen=True, tag="add"):
+    """A photo taught since the base. Its own file is kept, so that any later model can see it afresh."""
+
+    original: FileName
+    name: str
+    label: str
+    group: str | None
+    split: Literal["train", "val", "test"] | None
+    notes: dict[str, str]
+    box: Box  # The part of it that the label was given to.
+    bits: int | None  # The depth that it is read at, if it is a 16-bit file.
+
+    @property
+    def sha256(self) -> str:
+        return PurePosixPath(self.original).stem
+
+
+class Removal(Stored, frozen=True, tag="remove"):
+    """A photo or a class taken out of the base. It is known by a hash alone, so that not even its name stays."""
+
+    sha256: str  # Of the photo's file, or of the class's label in lower case.
+
+    @classmethod
+    def of_class(cls, label: str) -> "Removal":
+        return cls(hashlib.sha256(label.lower().encode()).hexdigest())
+
+
+Edit = Addition | Removal
+
+
 class Manifest(Stored, frozen=True, kw_only=True):
     format: Annotated[int, msgspec.Meta(ge=1)] = FORMAT
     id: str = ""
@@ -157,6 +188,18 @@ class Manifest(Stored, frozen=True, kw_only=True):
     models: dict[str, Model]
     recognition: Recognition | None = None
     roughness: Grading | None = None
+    # The id of the exported or signed version that this one was edited from. None if it is such a version itself.
+    base: str | None = None
+    # What to do again over a new base. `recognition` shows it already, but for additions that did not fit this base.
+    edits: tuple[Edit, ...] = ()
+
+    @property
+    def additions(self) -> list[Addition]:
+        return [edit for edit in self.edits if isinstance(edit, Addition)]
+
+    def as_base(self) -> "Manifest":
+        """The same gallery for others to build on, without the log and the original photos in it. It needs sealing."""
+        return msgspec.structs.replace(self, base=None, edits=())
 
     @property
     def parts(self) -> list[Recognition | Grading]:
@@ -170,7 +213,8 @@ class Manifest(Stored, frozen=True, kw_only=True):
         )
 
     def files(self) -> set[str]:
-        return {name for each in (*self.parts, *self.models.values()) for name in each.files()}
+        used = {name for each in (*self.parts, *self.models.values()) for name in each.files()}
+        return used | {addition.original for addition in self.additions}
 
 
 def _digest(fields: dict[str, Any]) -> str:
