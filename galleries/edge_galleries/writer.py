@@ -5,7 +5,6 @@ import hashlib
 import itertools
 import logging
 import os
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,24 +14,24 @@ from pathlib import Path
 import filelock
 import msgspec
 
-from edge_galleries.atomic import PARTIAL_PATTERN, flush, write_whole
-from edge_galleries.bundle import LOCK, MANIFEST, VERSIONS, Bundle, Store, is_bundle, read_manifest
+from edge_galleries.atomic import flush, write_whole
+from edge_galleries.bundle import LOCK, MANIFEST, Bundle, Store, is_bundle, read_manifest
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import FILE_PATTERN, FOLDERS, Manifest, NewerFormatError, decode_manifest, seal
+from edge_galleries.history import HISTORY, History, Step, read_history, write_history
+from edge_galleries.manifest import Manifest, NewerFormatError, decode_manifest, seal
+from edge_galleries.pruning import sweep
 
 log = logging.getLogger(__name__)
 
-# A station that opened an earlier version may still load its files.
-KEPT_VERSIONS = 3
 _POLL_SECONDS = 0.05
-_DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}  # The last is on every new volume.
 
 
 @dataclass(frozen=True)
 class Writer(Store):
     """Holds a bundle's lock. Get one from `writing`."""
 
-    previous: Manifest | None
+    previous: Manifest | None  # With only the edits that were made in this folder.
     written: set[str] = field(default_factory=set)
 
     def put(self, folder: str, suffix: str, data: bytes) -> str:
@@ -41,59 +40,77 @@ class Writer(Store):
         with contextlib.suppress(InputError):
             self.read(name)
             return name
-        with _reporting_failure(self.root):
+        with reporting_failure(self.root):
             write_whole(self.root / name, data)
         self.written.add(name)
         return name
 
+    def history(self) -> History:
+        return read_history(self.root, _previous(self.root))
+
     def commit(self, content: Manifest) -> Bundle:
         """Makes `content` the current version, with the next number, unless it would not open."""
-        current = _previous(self.root)
-        manifest = seal(
-            msgspec.structs.replace(
-                content,
-                number=1 + max([current.number if current else 0, *_history(self.root)]),
-                parent=current.id if current else None,
-                created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            )
-        )
-        data = msgspec.json.format(msgspec.json.encode(manifest), indent=0)
-        names = decode_manifest(data, str(self.root)).files()
+        history = self.history()
+        manifest, data = stamp(content, history)
+        return self.install(data, history.add(manifest))
+
+    def install(self, data: bytes, history: History) -> Bundle:
+        """Makes a manifest file current as it is, and with it the history that ends in it, in one atomic step."""
+        current, manifest = _previous(self.root), decode_manifest(data, str(self.root))
+        before, names = read_history(self.root, current), history.own(manifest).files()
         self.verify(names)
         # A killed export may have left sound files that never reached the disk, so all new names are flushed.
-        settled = current.files() - self.written if current else set()
+        settled = current.as_base().files() - self.written if current else set()
         fresh = [self.root / name for name in names - settled]
-        record = self.root / VERSIONS / f"{manifest.number:06}-{manifest.id[:8]}.json"
-        with _reporting_failure(self.root):
+        with reporting_failure(self.root):
             for path in (*fresh, *{path.parent for path in fresh}):
                 flush(path)
+            if current and not (self.root / Step.of(current).file).exists():  # A copy may lack it.
+                self.record(current, (self.root / MANIFEST).read_bytes())
             try:
-                write_whole(record, data, durable=True)
+                self.record(manifest, data)
+                write_history(self.root, history, before)
                 write_whole(self.root / MANIFEST, data, durable=True)
             except BaseException:
-                if _previous(self.root) == current:  # The history holds only versions that were once current.
-                    record.unlink(missing_ok=True)
+                if not before.kept and not (self.root / MANIFEST).exists():  # So that a first try leaves no trace.
+                    for name in (HISTORY, Step.of(manifest).file):
+                        (self.root / name).unlink(missing_ok=True)
                 raise
-        for _, path in sorted(_history(self.root).items())[:-KEPT_VERSIONS]:
-            with contextlib.suppress(OSError):
-                path.unlink()
         return Bundle(self.root.absolute(), manifest)
+
+    def record(self, manifest: Manifest, data: bytes) -> None:
+        """Keeps a manifest file, and so the files that it names, for as long as the history names it."""
+        with reporting_failure(self.root):
+            write_whole(self.root / Step.of(manifest).file, data, durable=True)
+
+
+def stamp(content: Manifest, history: History) -> tuple[Manifest, bytes]:
+    """`content` as the next version, and its manifest file."""
+    manifest = seal(
+        msgspec.structs.replace(
+            content,
+            number=history.highest + 1,
+            parent=history.kept[-1].id if history.kept else None,
+            created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        )
+    )
+    return manifest, msgspec.json.format(msgspec.json.encode(manifest), indent=0)
 
 
 @contextlib.contextmanager
 def writing(root: Path) -> Iterator[Writer]:
     """Locks a bundle, a new folder or an empty one. On leaving, removes the files that no version needs."""
-    with _reporting_failure(root):
+    with reporting_failure(root):
         made = not root.exists()
-        if not made and not _is_empty(root) and not is_bundle(root):
-            raise InputError(f"{root} exists and is not a bundle, so it was left alone. Choose another --out.")
+        require_ours(root)
         lock = _lock(root)
     try:
-        writer = Writer(root, _previous(root))
+        current = _previous(root)
+        writer = Writer(root, current and read_history(root, current).own(current))
         try:
             yield writer
         finally:
-            _sweep(root)
+            sweep(root)
     finally:
         if made:
             _remove_if_unused(root)  # While the lock is held, so that no other writer is at work in the folder.
@@ -102,8 +119,13 @@ def writing(root: Path) -> Iterator[Writer]:
             _remove_if_unused(root)  # Windows keeps a file that is open.
 
 
+def require_ours(root: Path) -> None:
+    if root.exists() and not _is_empty(root) and not is_bundle(root):
+        raise InputError(f"{root} exists and is not a bundle, so it was left alone. Choose another folder.")
+
+
 @contextlib.contextmanager
-def _reporting_failure(root: Path) -> Iterator[None]:
+def reporting_failure(root: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -135,7 +157,7 @@ def _remove_if_unused(root: Path) -> None:
 
 
 def _is_empty(root: Path) -> bool:
-    return root.is_dir() and all(path.name in _DESKTOP_LITTER for path in root.iterdir())
+    return root.is_dir() and all(path.name in _LITTER for path in root.iterdir())
 
 
 def _previous(root: Path) -> Manifest | None:
@@ -145,29 +167,3 @@ def _previous(root: Path) -> Manifest | None:
         raise
     except InputError:
         return None  # Exporting again is how a damaged bundle is mended.
-
-
-def _history(root: Path) -> dict[int, Path]:
-    paths = root.glob(f"{VERSIONS}/*.json")
-    return {int(match[1]): path for path in paths if (match := re.fullmatch(r"(\d+)-[0-9a-f]{8}", path.stem))}
-
-
-def _sweep(root: Path) -> None:
-    """Deletes only files that have our kind of name, so whatever else a user keeps in the folder stays."""
-    needed: set[str] = set()
-    for path in (root / MANIFEST, *_history(root).values()):
-        try:
-            needed |= decode_manifest(path.read_bytes(), str(root)).files()
-        except FileNotFoundError:
-            continue
-        except (InputError, OSError):
-            return  # An unreadable version may need any file.
-    for folder in (*FOLDERS, VERSIONS, "."):
-        for path in (root / folder).glob("*"):
-            name = f"{folder}/{path.name}"
-            if re.match(PARTIAL_PATTERN, path.name) or (re.match(FILE_PATTERN, name) and name not in needed):
-                with contextlib.suppress(OSError):  # Windows keeps a file that a station has open.
-                    path.unlink()
-    for folder in (*FOLDERS, VERSIONS):
-        with contextlib.suppress(OSError):
-            (root / folder).rmdir()

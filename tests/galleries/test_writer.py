@@ -15,8 +15,10 @@ from msgspec.structs import replace
 from edge_galleries import writer as writer_module
 from edge_galleries.bundle import open_bundle
 from edge_galleries.errors import InputError
+from edge_galleries.history import HISTORY, KEPT_VERSIONS
 from edge_galleries.manifest import FOLDERS, FORMAT, NewerFormatError
-from edge_galleries.writer import KEPT_VERSIONS, writing
+from edge_galleries.versions import versions
+from edge_galleries.writer import writing
 from galleries.manifests import contents, export, manifest
 
 # The steps of an export, by the folder that each writes to. The last makes the version current.
@@ -69,7 +71,7 @@ def test_only_the_files_of_recent_versions_are_kept(root):
     versions = [export(root, f"wood {number}").manifest for number in range(KEPT_VERSIONS + 2)]
     kept = set().union(*(each.files() for each in versions[2:]))
     assert {name for name in contents(root) if name.startswith(FOLDERS)} == kept
-    assert len(list((root / "versions").iterdir())) == KEPT_VERSIONS
+    assert len(list((root / "versions").glob("0*"))) == KEPT_VERSIONS
 
 
 def test_an_interrupted_export_leaves_the_old_version_whole(root):
@@ -88,7 +90,8 @@ def test_a_full_disk_leaves_the_old_version_whole(root, monkeypatch, step):
     fill_the_disk_at(monkeypatch, step)
     with pytest.raises(InputError, match="cannot be written: No space left"):
         export(root, "ash")
-    assert contents(root) == before
+    assert contents(root) | {HISTORY: b""} == before | {HISTORY: b""}
+    assert [each.manifest.number for each in versions(root)] == [1]
 
 
 @pytest.mark.parametrize("step", STEPS)
