@@ -1,0 +1,94 @@
+"""A real S3 server, seaweedfs, on loopback."""
+
+import json
+import subprocess
+import urllib.request
+from pathlib import Path
+
+from mqtt_broker import free_port, listens, program, wait_for
+
+ACCESS_KEY, SECRET_KEY = "station", "not-for-any-log"
+
+
+class S3Server:
+    """Runs inside a `with` block, and keeps its objects when it is stopped and started again.
+
+    A command reaches the bucket `url` with the variables `env`. With no key, only the bucket s3://public can be read.
+    """
+
+    url = "s3://bundles"
+
+    def __init__(self, folder):
+        self.folder, self.process = Path(folder), None
+        self.folder.mkdir(parents=True, exist_ok=True)
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+        ports = set()
+        while len(ports) < len(names):
+            ports.add(free_port())
+        self._ports = dict(zip(names, ports, strict=True))
+        self.endpoint = f"http://127.0.0.1:{self._ports['s3.port']}"
+        self.env = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+        }
+        credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
+        identities = [
+            {"name": "station", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]},
+            {"name": "anonymous", "actions": ["Read:public"]},
+        ]
+        (self.folder / "s3.json").write_text(json.dumps({"identities": identities}))
+
+    def start(self):
+        options = {
+            "dir": ".",
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 512,
+            "volume.max": 100,
+            "volume.minFreeSpace": 0,
+            "volume.preStopSeconds": 0,
+            "filer": "true",
+            "filer.localSocket": "filer.sock",
+            "s3": "true",
+            "s3.config": "s3.json",
+            "s3.localSocket": "s3.sock",
+            "s3.port.iceberg": 0,
+            **self._ports,
+        }
+        arguments = [program("weed"), "-logtostderr", "server", *(f"-{key}={value}" for key, value in options.items())]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(arguments, cwd=self.folder, stdout=log, stderr=log)
+        try:
+            wait_for(self._ready, 120)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait(30)
+            self.process = None
+
+    def _ready(self):
+        """It listens before it can store anything, so a file is put in each bucket, which also makes the bucket."""
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        if not all(listens(self._ports[name]) for name in ("filer.port", "s3.port")):
+            return False
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            for bucket in ("bundles", "public"):
+                address = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{bucket}/ready"
+                direct.open(urllib.request.Request(address, b"ready" * 1000, method="PUT"), timeout=30).close()
+        except OSError:
+            return False
+        return True
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
