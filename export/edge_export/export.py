@@ -19,6 +19,7 @@ from edge_galleries.manifest import Manifest, Patches, Precision, View
 from edge_galleries.settings import Settings
 from edge_galleries.writer import writing
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
+from edge_runtime.gallery.replay import plan_replay
 from edge_runtime.inputs.listing import list_photos
 from edge_runtime.inspector import Inspector
 from edge_runtime.machine import one_blas_thread, processor_name
@@ -39,8 +40,12 @@ def export_bundle(
     engine: str = AUTO,
     unknown_rate: float = Settings().unknown_rate,
     bit_depth: int | None = None,
+    edits: bool = True,
 ) -> Report:
-    """Writes a new version of the bundle `out`, and its report. If this fails, the old version stays whole."""
+    """Writes a new version of the bundle `out`, and its report. If this fails, the old version stays whole.
+
+    With `edits`, what edge-gallery added to and removed from `out` is replayed, and the report's notes say what.
+    """
     if gallery is None and roughness is None:
         raise InputError("Give --gallery, --roughness or both. See edge-export --help.")
     if not 0 <= unknown_rate <= 0.5:
@@ -52,10 +57,19 @@ def export_bundle(
     if trained:
         view = _shared_view(view, trained)
     with writing(Path(out)) as writer, one_blas_thread():
+        logged = writer.previous.edits if writer.previous else ()
+        wanted = logged if edits else ()
         if listed:
-            report = export_gallery(writer, source or load_source(), listed, view, patches, precision, unknown_rate)
+            source = source or load_source()
+            report, replayed = export_gallery(writer, source, listed, view, patches, precision, unknown_rate, wanted)
         else:
-            report = Report(Manifest(view=view, models={}), processor_name())
+            waiting = plan_replay(writer, wanted, {}, view)
+            report = Report(Manifest(view=view, models={}, edits=tuple(waiting.edits)), processor_name())
+            replayed = waiting.warnings
+        if logged and not edits:
+            replayed = [
+                f"{len(logged)} edit(s) were discarded. edge-gallery rollback returns to the version with them."
+            ]
         draft = report.manifest
         if trained:
             model, grading, graded = export_grader(writer, trained, precision, insist=not listed)
@@ -70,7 +84,8 @@ def export_bundle(
         write_whole(writer.root / REPORT, render_report(report).encode())
     Inspector(out, engine=engine)  # Builds the indexes and the engines now, so that the first run starts at once.
     forget_unused()
-    return report
+    # These name what was removed, so they stay out of the report's file.
+    return dataclasses.replace(report, notes=[*report.notes, *replayed])
 
 
 def _shared_view(view: View, trained: TrainedGrader) -> View:

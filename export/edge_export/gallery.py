@@ -14,16 +14,18 @@ from edge_export.precisions import Precisions
 from edge_export.working_size import choose_working_size, working_sizes
 from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Bundle
-from edge_galleries.manifest import Manifest, Patches, Precision, StoredPhoto, View
+from edge_galleries.manifest import Edit, Manifest, Patches, Precision, StoredPhoto, View
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.engines.choice import choose
 from edge_runtime.engines.network import Network
+from edge_runtime.gallery.amending import with_depth
 from edge_runtime.gallery.fitting import Division, divide, fit_gallery
 from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.gallery.intake import Intake
 from edge_runtime.gallery.jitter import add_jitter
+from edge_runtime.gallery.replay import plan_replay
 from edge_runtime.gallery.reporting import build_report
 from edge_runtime.gallery.vectors import add_vectors, fresh_features
 from edge_runtime.inputs.depth import gallery_depth
@@ -41,10 +43,14 @@ def export_gallery(
     patches: Patches | None,
     precision: Precision | None,
     unknown_rate: float,
-) -> Report:
-    """The report's manifest is a draft. `view.bit_depth` is the user's --bit-depth."""
+    edits: Sequence[Edit],
+) -> tuple[Report, list[str]]:
+    """A report whose manifest is a draft, and what became of the edits. `view.bit_depth` is the user's --bit-depth."""
     intake = Intake(listed, view)
     bits = gallery_depth([original.photo.path for original in intake.originals], view.bit_depth)
+    # Before anything is chosen, so that the settings, the gate and the report are of the gallery that will run.
+    replay = plan_replay(writer, edits, {each.sha256: each.photo for each in intake.originals}, intake.view)
+    intake.amend(replay.gone, replay.originals)
     options = working_sizes(source, [original.size for original in intake.originals], patches)
     photos = intake.store(writer, options[0].shapes, bits)
     division = divide(writer, _marked(photos, source))
@@ -64,9 +70,11 @@ def export_gallery(
 
     inputs = [_calibration_inputs(fp32, shape, photos, division) for shape in range(len(size.shapes))]
     model, variants = Precisions(writer, fp32, GalleryExam(photos, lambda: validation), inputs, accuracy).add(precision)
-    draft = Manifest(view=replace(intake.view, bit_depth=bits), models={EMBEDDER: model}, recognition=recognition)
+    view = with_depth(replace(intake.view, bit_depth=bits), replay.originals)
+    draft = Manifest(view=view, models={EMBEDDER: model}, recognition=recognition, edits=tuple(replay.edits))
     notes = list(_notes(photos, source))
-    return build_report(Bundle(writer.root, draft), recognition, division, validation, variants, intake, notes)
+    report = build_report(Bundle(writer.root, draft), recognition, division, validation, variants, intake, notes)
+    return report, [*replay.done, *replay.warnings]
 
 
 def _calibration_inputs(fp32: Network, shape: int, photos: Sequence[StoredPhoto], division: Division) -> list[Arrays]:

@@ -198,7 +198,7 @@ class Manifest(Stored, frozen=True, kw_only=True):
         return [edit for edit in self.edits if isinstance(edit, Addition)]
 
     def as_base(self) -> "Manifest":
-        """The same gallery for others to build on, without the log and the original photos in it. It needs sealing."""
+        """The same gallery for others to build on, without the log and the original photos in it."""
         return msgspec.structs.replace(self, base=None, edits=())
 
     @property

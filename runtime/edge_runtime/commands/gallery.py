@@ -14,6 +14,7 @@ from edge_galleries.manifest import Box
 from edge_runtime.cameras.contract import Feed
 from edge_runtime.cameras.opening import open_feed
 from edge_runtime.cameras.settings import CameraSettings
+from edge_runtime.commands import editing
 from edge_runtime.commands.console import new_app, plain_errors, printable
 from edge_runtime.gallery.capture import choose_frames
 from edge_runtime.gallery.capture_store import PhotoStore
@@ -31,7 +32,7 @@ _INTERVAL_S = 0.5
 
 @app.callback()
 def gallery() -> None:
-    """Take the photos that a bundle is made from."""
+    """Take photos, change a bundle's gallery, and share its versions with the stations."""
 
 
 @app.command()
@@ -82,6 +83,12 @@ def capture(
         _sum_up(store, taken, config, bits)
         if lost or feed.fault:
             raise typer.Exit(1)
+
+
+app.command()(editing.add)
+app.command()(editing.remove)
+app.command("list")(editing.show)
+app.command()(editing.taught)
 
 
 def _camera(source: str | None, config: Path | None, saved: list[Path]) -> tuple[Feed, Box | None]:

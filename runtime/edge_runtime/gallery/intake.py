@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -34,6 +34,7 @@ class Original:
     sha256: str
     frame: Shape  # The size of the whole image.
     boxes: tuple[Box, ...] = ()  # Its region, or each tile of that.
+    bits: int | None = None  # The depth that it was taught at, which goes before the gallery's.
 
     @property
     def size(self) -> Shape:
@@ -42,14 +43,20 @@ class Original:
     def pixels(self, bits: int | None, shapes: Sequence[Shape] = ()) -> np.ndarray:
         """In 8 bits. For a model's `shapes`, the decoder may shrink them."""
         file = ImageFile(read_file(self.photo.path), str(self.photo.path))
-        return BitDepth(bits).to_8_bits(decode_for(file, shapes, self.boxes[0]) if shapes else file.decode())
+        return BitDepth(self.bits or bits).to_8_bits(
+            decode_for(file, shapes, self.boxes[0]) if shapes else file.decode()
+        )
 
 
 class Intake:
-    """The usable photos of a listing, each content once. Photos in a `test` split are set aside."""
+    """The usable photos of a listing, each content once. Photos in a `test` split are set aside.
 
-    def __init__(self, photos: Sequence[Photo], view: View = View()) -> None:
+    When `adding` to a gallery, its view is settled already, and it is whole however many of these are left out.
+    """
+
+    def __init__(self, photos: Sequence[Photo], view: View = View(), *, adding: bool = False) -> None:
         self.notes: list[str] = []
+        self._adding = adding
         self._wanted = [photo for photo in photos if photo.split != "test"]
         self._problems: dict[Photo, str] = {}
         if not self._wanted:
@@ -61,7 +68,7 @@ class Intake:
         surveyed = track(prefetch(self._survey, self._wanted), len(self._wanted), "Listing photos")
         readable = self._once_each(each for each in surveyed if each)
         sizes = Counter(each.frame for each in readable if view.region and each.frame[::-1] != view.region[2:])
-        self.view = structs.replace(view, frame=sizes.most_common(1)[0][0] if sizes else None)
+        self.view = view if adding else structs.replace(view, frame=sizes.most_common(1)[0][0] if sizes else None)
         self.originals = [cut for each in readable if (cut := self._attempt(self._in_view, each))]
         self._check_losses()
         if (pieces := sum(len(each.boxes) for each in self.originals)) > MOST_PHOTOS:
@@ -87,6 +94,12 @@ class Intake:
         photos = {row: self.originals[row].photo for row in faults}
         self._problems |= {photo: f"{photo.name} {faults[row]}" for row, photo in photos.items()}
         self.originals = [original for row, original in enumerate(self.originals) if row not in faults]
+
+    def amend(self, without: Collection[str], more: Sequence[Original]) -> None:
+        """Forgets the photos with those hashes, as if they had never been listed, and takes in others."""
+        self.originals = [*(each for each in self.originals if each.sha256 not in without), *more]
+        labels = {each.photo.label for each in self.originals}
+        self._wanted = [*(photo for photo in self._wanted if photo.label in labels), *(each.photo for each in more)]
 
     def left_out(self) -> list[str]:
         """A sentence for each photo that could not be used. It gives the photo's name, and no path of this machine."""
@@ -131,6 +144,8 @@ class Intake:
 
     def _check_losses(self) -> None:
         """A bundle that lacked a class, or most of its photos, would give wrong answers and look sound."""
+        if self._adding:
+            return
         kept = {original.photo.label for original in self.originals}
         lost = [photo for photo in self._wanted if photo in self._problems]
         if gone := [photo for photo in lost if photo.label not in kept]:

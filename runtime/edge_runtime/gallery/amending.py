@@ -1,0 +1,55 @@
+"""The two steps that every edit and every replay share: embedding new photos, and fitting the gallery again."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from edge_galleries.errors import InputError
+from edge_galleries.manifest import FORMAT, Manifest, Model, Recognition, StoredPhoto, View
+from edge_galleries.writer import Writer
+from edge_runtime.engines.network import Network
+from edge_runtime.engines.onnx_runtime import OnnxRuntime
+from edge_runtime.gallery.fitting import Refit, refit_gallery
+from edge_runtime.gallery.intake import MOST_CLASSES, MOST_PHOTOS, Original
+from edge_runtime.gallery.jitter import add_new_jitter
+from edge_runtime.gallery.vectors import add_vectors
+
+
+def embedded(
+    writer: Writer, model: Model, kept: Sequence[StoredPhoto], new: Sequence[StoredPhoto]
+) -> list[StoredPhoto]:
+    """`kept`, and then `new` with their vectors."""
+    if not new:
+        return list(kept)
+    if len(kept) + len(new) > MOST_PHOTOS or len({photo.label for photo in (*kept, *new)}) > MOST_CLASSES:
+        raise InputError(f"A gallery holds at most {MOST_PHOTOS:,} photos or tiles in {MOST_CLASSES:,} classes.")
+    # Engines agree in FP32. This one loads soonest, and leaves a GPU to the line that may be running on it.
+    network = Network(writer, model, model.variants[0], OnnxRuntime)
+    return [*kept, *add_new_jitter(network, kept, add_vectors(writer, network, new))]
+
+
+def without(photos: Sequence[StoredPhoto], gone: set[str]) -> list[StoredPhoto]:
+    """Only two photos of a class have their jitter measured, so one that goes hands it to one that stays."""
+    jitters = {photo.label: photo.jitter for photo in photos if photo.sha256 in gone and photo.jitter}
+    return [
+        replace(photo, jitter=max(photo.jitter, jitters.pop(photo.label, 0.0)))
+        for photo in photos
+        if photo.sha256 not in gone
+    ]
+
+
+def refitted(
+    writer: Writer, manifest: Manifest, before: Recognition, photos: Sequence[StoredPhoto]
+) -> tuple[Manifest, Refit]:
+    """A draft with these photos. `before` is the manifest's gallery."""
+    refit = refit_gallery(writer, photos, before)
+    return replace(draft_over(manifest), recognition=refit.recognition), refit
+
+
+def draft_over(manifest: Manifest) -> Manifest:
+    return replace(manifest, format=FORMAT, base=manifest.base or manifest.id)
+
+
+def with_depth(view: View, originals: Sequence[Original]) -> View:
+    """The first 16-bit photos of a gallery settle its depth, for later photos and for frames."""
+    return replace(view, bit_depth=view.bit_depth or max((each.bits or 0 for each in originals), default=0) or None)

@@ -1,0 +1,107 @@
+"""What a bundle holds: its photos, classes and versions, for `edge-gallery list`."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from edge_galleries.bundle import Store, read_manifest
+from edge_galleries.errors import InputError
+from edge_galleries.manifest import Manifest
+from edge_galleries.versions import Version, own, versions
+from edge_runtime.gallery.effects import accuracy, marks
+from edge_runtime.gallery.wording import listed
+from edge_runtime.inputs.names import as_text
+
+SHORT_HASH = 12
+
+
+@dataclass(frozen=True)
+class Held:
+    """A photo, however many tiles it has."""
+
+    sha256: str
+    name: str
+    label: str
+    group: str | None
+    taught: bool  # Since the base.
+    waiting: bool = False  # It is in the edit log alone, because it does not fit the base.
+
+
+@dataclass(frozen=True)
+class ClassRow:
+    label: str
+    photos: int
+    taught: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class VersionRow:
+    number: int
+    id: str
+    created: str
+    classes: int
+    photos: int
+    edits: int
+    current: bool
+    rolled_back: bool
+    published: int | None  # The store's number for it, if it came from one as it is.
+
+
+@dataclass(frozen=True)
+class Contents:
+    version: str
+    base: str
+    classes: list[ClassRow]
+    photos: list[Held]
+    versions: list[VersionRow]  # The newest first.
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def contents(root: str | os.PathLike[str], label: str | None = None) -> Contents:
+    """Of the whole bundle, or of one class. It writes nothing to the bundle, and waits for no writer."""
+    manifest = own(Path(root), read_manifest(Path(root)))
+    photos = held_photos(manifest)
+    photos = photos if label is None else of_class(photos, " ".join(as_text(label).split()))
+    counts = Counter(photo.label for photo in photos if not photo.waiting)
+    taught = Counter(photo.label for photo in photos if photo.taught and not photo.waiting)
+    classes = []
+    if gallery := manifest.recognition:
+        right = marks(Store(Path(root)), gallery)
+        classes = [ClassRow(name, counts[name], taught[name], accuracy(right[name])) for name in gallery.labels]
+    return Contents(
+        manifest.id[:8],
+        (manifest.base or manifest.id)[:8],
+        [row for row in classes if row.photos],
+        photos,
+        [_version_row(each) for each in reversed(versions(Path(root)))],
+    )
+
+
+def held_photos(manifest: Manifest) -> list[Held]:
+    taught = {addition.sha256: addition for addition in manifest.additions}
+    stored = {photo.sha256: photo for photo in manifest.recognition.photos} if manifest.recognition else {}
+    return [
+        Held(sha256, photo.name, photo.label, photo.group, sha256 in taught, sha256 not in stored)
+        for sha256, photo in [*stored.items(), *(pair for pair in taught.items() if pair[0] not in stored)]
+    ]
+
+
+def of_class(photos: Sequence[Held], label: str) -> list[Held]:
+    if found := [photo for photo in photos if photo.label == label]:
+        return found
+    labels = list(dict.fromkeys(photo.label for photo in photos))
+    near = [each for each in labels if each.lower() == label.lower()] or labels
+    raise InputError(f"The bundle has no class {label!r}. It has {listed([repr(each) for each in near]) or 'none'}.")
+
+
+def _version_row(version: Version) -> VersionRow:
+    manifest, state = version.manifest, (version.current, version.rolled_back, version.published)
+    photos = [photo for photo in held_photos(manifest) if not photo.waiting]
+    counts = len({photo.label for photo in photos}), len(photos), len(manifest.edits)
+    return VersionRow(manifest.number, manifest.id[:8], manifest.created, *counts, *state)
