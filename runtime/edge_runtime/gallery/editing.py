@@ -10,14 +10,14 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from edge_galleries.bundle import read_manifest
+from edge_galleries.bundle import Bundle, read_manifest
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Addition, Manifest, Recognition, Removal, StoredPhoto
 from edge_galleries.writer import Writer, writing
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
 from edge_runtime.gallery.capture_store import _checked
 from edge_runtime.gallery.contents import held_photos, of_class
-from edge_runtime.gallery.effects import Change, class_effects
+from edge_runtime.gallery.effects import Change, class_effects, lookalikes
 from edge_runtime.gallery.intake import Intake, Original, store_photo
 from edge_runtime.gallery.picking import Picker, check_spelling, new_photos
 from edge_runtime.gallery.scrubbing import scrub_report
@@ -138,13 +138,9 @@ def _add(writer: Writer, manifest: Manifest, photos: list[Photo], bit_depth: int
     edits = [edit for edit in manifest.edits if isinstance(edit, Removal) or edit.sha256 not in additions]
     draft = replace(draft, view=with_depth(draft.view, [each for each, _ in new]), edits=(*edits, *additions.values()))
     effects = class_effects(writer, before, refit.recognition)
-    lookalikes = dict.fromkeys(
-        f"{each.photo.name} was added as {each.photo.label!r}, but looks like {each.looks_like!r}."
-        for each in refit.lookalikes
-        if each.photo.sha256 in additions
-    )
+    odd = lookalikes(Bundle(writer.root, manifest), before, refit, every[len(before.photos) :])
     added = [addition.name for addition in additions.values()]
-    return Change(writer.commit(draft).version, added, [], effects, list(lookalikes), notes, left_out)
+    return Change(writer.commit(draft).version, added, [], effects, odd, notes, left_out)
 
 
 def _at_depth(originals: list[Original], manifest: Manifest, stated: int | None) -> list[Original]:

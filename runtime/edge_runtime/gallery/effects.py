@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-from edge_galleries.bundle import Store
-from edge_galleries.manifest import Manifest, Recognition
-from edge_runtime.gallery.fitting import class_accuracy
+from edge_galleries.bundle import Bundle, Store
+from edge_galleries.manifest import Manifest, Recognition, StoredPhoto
+from edge_runtime.gallery.fitting import Refit, class_accuracy
+from edge_runtime.gallery.loading import load_recogniser
+from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.gallery.wording import listed
 from edge_runtime.inputs.names import natural_key
 
@@ -106,6 +108,19 @@ def class_effects(store: Store, before: Recognition, after: Recognition) -> list
         )
         for label in sorted(files, key=natural_key)
     ]
+
+
+def lookalikes(old: Bundle, before: Recognition, refit: Refit, new: Sequence[StoredPhoto]) -> list[str]:
+    """A sentence for each new photo that the rest of the gallery puts in another class."""
+    hashes = {photo.sha256 for photo in new}
+    found = [(each.photo, each.looks_like) for each in refit.lookalikes if each.photo.sha256 in hashes]
+    # Validation cannot ask about a class's only photo or part, so the version before is asked.
+    if alone := [photo for photo in new if refit.accuracy[photo.label] is None]:
+        answers = load_recogniser(old, before).recognise([stored_features(old, photo) for photo in alone])
+        said = zip(alone, answers.scores.argmax(axis=1), answers.unknown, strict=True)
+        found += [(photo, before.labels[best]) for photo, best, unknown in said if not unknown]
+    doubts = {(photo.sha256, photo.name, photo.label, other): None for photo, other in found if other != photo.label}
+    return [f"{name} was added as {label!r}, but looks like {other!r}." for _, name, label, other in doubts]
 
 
 def worse_classes(store: Store, before: Manifest, after: Manifest) -> list[str]:
