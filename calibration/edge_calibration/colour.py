@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_calibration.features import rows_by
 from edge_galleries.arrays import softmax
 from edge_galleries.settings import ColourSetting
 
@@ -32,7 +33,7 @@ class ClassColours:
 
         A class that `alike` marks counts as one photo, because repeated shots say nothing of how parts differ.
         """
-        classes = [colours[labels == label] for label in range(labels.max() + 1)]
+        classes = [colours[rows] for rows in rows_by(labels)]
         counts = np.array([[len(each)] for each in classes])
         variances = np.stack([each.var(axis=0) for each in classes]) * counts / np.maximum(counts - 1, 1)
         counts = counts if alike is None else np.where(alike[:, None], 1, counts)

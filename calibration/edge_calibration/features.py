@@ -63,3 +63,9 @@ def wholes_of(features: Sequence[Features]) -> np.ndarray:
 
 def colours_of(features: Sequence[Features]) -> np.ndarray:
     return np.stack([each.colour for each in features])
+
+
+def rows_by(keys: np.ndarray) -> list[np.ndarray]:
+    """The rows of each key that occurs, in order. A mask for each of thousands of classes would take far longer."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

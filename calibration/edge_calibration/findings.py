@@ -46,11 +46,11 @@ def slip_through(answers: Sequence[Answers], labels: np.ndarray, threshold: floa
     return found
 
 
-def suspects(answers: Sequence[Answers], labels: np.ndarray, rows: np.ndarray) -> list[Suspect]:
+def suspects(answers: Sequence[Answers], labels: np.ndarray, rows: np.ndarray, most: int = _SUSPECTS) -> list[Suspect]:
     """The wrong answers whose own class scored furthest below the winner."""
     scores = np.concatenate([each.scores for each in answers])
     best, own = scores.max(axis=1), scores[np.arange(len(labels)), labels]
-    worst = [number for number in np.argsort(own - best, kind="stable")[:_SUSPECTS] if own[number] < best[number]]
+    worst = [number for number in np.argsort(own - best, kind="stable")[:most] if own[number] < best[number]]
     return [
         Suspect(int(rows[n]), int(labels[n]), int(scores[n].argmax()), float(best[n]), float(own[n])) for n in worst
     ]

@@ -1,11 +1,12 @@
 """Which photos show one physical part. Validation that split them would flatter itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from edge_calibration.features import rows_by
 from edge_galleries.arrays import unit
 
 THUMBNAIL = (32, 32)
@@ -23,22 +24,23 @@ class Parts:
 
 
 def find_parts(
-    labels: np.ndarray, stated: Sequence[str | None], thumbnail: Callable[[int], np.ndarray], files: Sequence[str] = ()
+    labels: np.ndarray, stated: Sequence[Hashable], thumbnail: Callable[[int], np.ndarray], files: Sequence[str] = ()
 ) -> Parts:
     """Takes the groups that the user stated, and joins near-duplicates within a class among the other photos.
 
     `thumbnail` gives a photo's grey uint8 image of size THUMBNAIL, by its row. Rows that were cut from the same of
     `files` stay together.
     """
-    first_rows: dict[str, int] = {}
+    first_rows: dict[Hashable, int] = {}
     groups = np.array([row if name is None else first_rows.setdefault(name, row) for row, name in enumerate(stated)])
     loose = np.array([name is None for name in stated])
     inferred, alike = 0, []
-    for label in np.unique(labels[loose]):
-        rows = np.flatnonzero(loose & (labels == label))
+    for own in rows_by(labels):
+        if not len(rows := own[loose[own]]):
+            continue
         firsts = _near_duplicates(np.stack([_structure(thumbnail(row)) for row in rows.tolist()]))
-        if len(rows) > 1 and not firsts.any() and len(rows) == (labels == label).sum():
-            alike.append(int(label))
+        if len(rows) > 1 and not firsts.any() and len(rows) == len(own):
+            alike.append(int(labels[own[0]]))
         else:
             groups[rows] = rows[firsts]
             inferred += len(rows) - len(np.unique(firsts))

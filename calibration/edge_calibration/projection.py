@@ -1,9 +1,11 @@
 """A learned linear map that shrinks vectors and stretches the directions that tell classes apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from edge_calibration.features import rows_by
 from edge_galleries.arrays import unit
 from edge_galleries.settings import ProjectionSetting
 
@@ -15,7 +17,7 @@ CANDIDATES = (
 )
 _LEAST_DIMENSIONS = 16
 _PCA_DIMENSIONS = 64
-_MOST_DIMENSIONS = 128
+_BLOCK = 1024
 # Padding separates the looks within a class. At full weight it drowns the few directions between classes.
 _PADDING_WEIGHT = 0.5
 
@@ -35,26 +37,34 @@ class Scatter:
 
     def __init__(self, vectors: np.ndarray, labels: np.ndarray) -> None:
         counts = np.bincount(labels)
-        means = np.stack([vectors[labels == label].mean(axis=0, dtype=np.float32) for label in range(len(counts))])
-        residuals = (vectors - means[labels]) / np.sqrt(counts[labels] * len(counts), dtype=np.float32)[:, None]
+        means = np.stack([vectors[rows].mean(axis=0, dtype=np.float32) for rows in rows_by(labels)])
         self.centre = means.mean(axis=0)
         self.offsets = (means - self.centre).astype(np.float64) / np.sqrt(len(counts))
-        self.within = (residuals.T @ residuals).astype(np.float64)
+        self.within = np.zeros((vectors.shape[1],) * 2)
+        for start in range(0, len(labels), _BLOCK):  # A block stays in the processor's cache.
+            own = labels[start : start + _BLOCK]
+            residuals = vectors[start : start + _BLOCK] - means[own]
+            residuals /= np.sqrt(counts[own] * len(counts), dtype=np.float32)[:, None]
+            self.within += residuals.T @ residuals
 
     def projection(self, setting: ProjectionSetting) -> Projection:
         if setting.method == "pca":
-            matrix = _leading(self.within + self.offsets.T @ self.offsets, _PCA_DIMENSIONS)
+            matrix = _leading(self.within + self.offsets.T @ self.offsets, min(_PCA_DIMENSIONS, setting.dimensions))
         else:
-            matrix = self._discriminants(setting.shrinkage)
+            matrix = self._discriminants(setting.shrinkage, setting.dimensions)
         return Projection(self.centre, np.ascontiguousarray(matrix, np.float32))
 
-    def _discriminants(self, shrinkage: float) -> np.ndarray:
+    @cached_property
+    def _axes(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.linalg.eigh(self.within)
+
+    def _discriminants(self, shrinkage: float, most: int) -> np.ndarray:
         """LDA has one direction fewer than there are classes, so principal components pad it."""
-        variances, axes = np.linalg.eigh(self.within)
+        variances, axes = self._axes
         variances = np.maximum(variances, 0)
         shrunk = (1 - shrinkage) * variances + shrinkage * variances.mean() + 1e-9
         whiten = axes / np.sqrt(shrunk)
-        count = min(len(self.offsets) - 1, _MOST_DIMENSIONS)
+        count = min(len(self.offsets) - 1, most)
         between = np.linalg.svd(self.offsets @ whiten, full_matrices=False)[2][:count].T
         missing = min(_LEAST_DIMENSIONS, len(axes)) - between.shape[1]
         if missing <= 0:

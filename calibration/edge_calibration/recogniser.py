@@ -9,10 +9,12 @@ from edge_calibration.colour import ClassColours, with_colour
 from edge_calibration.confidence import confidence, confidence_cues
 from edge_calibration.features import Features, Gallery, colours_of, wholes_of
 from edge_calibration.fusion import fuse
+from edge_calibration.patches import gallery_patches
 from edge_calibration.projection import Projection, Scatter
 from edge_calibration.unknown import Neighbourhoods, class_spacings, least_radii, with_colour_distance, with_least_radii
-from edge_calibration.votes import PatchVotes, window_scatter
+from edge_calibration.votes import Indexer, PatchVotes, window_scatter
 from edge_galleries.arrays import Arrays, softmax
+from edge_galleries.patch_index import PatchIndex
 from edge_galleries.prototypes import PrototypeBank
 from edge_galleries.settings import PrototypeSetting, Settings
 
@@ -84,30 +86,32 @@ def fit_arrays(gallery: Gallery, settings: Settings) -> Arrays:
     }
 
 
-def build_search(gallery: Gallery, fitted: Arrays) -> Arrays:
-    """All that is searched. It follows from the bundle, so a station builds it and caches it."""
-    return {"wholes": gallery.wholes, **PatchVotes.build(_projection(fitted, "window"), gallery).to_arrays()}
-
-
-def _projection(fitted: Arrays, name: str) -> Projection:
+def fitted_projection(fitted: Arrays, name: str) -> Projection:
     return Projection(fitted[f"{name}_centre"], fitted[f"{name}_matrix"])
 
 
 class Recogniser:
-    def __init__(self, settings: Settings, labels: np.ndarray, fitted: Arrays, search: Arrays) -> None:
+    """`votes` and `wholes` are all that is searched. They follow from a bundle, so a station builds and caches them."""
+
+    def __init__(
+        self, settings: Settings, labels: np.ndarray, fitted: Arrays, votes: PatchVotes, wholes: np.ndarray
+    ) -> None:
         self.settings = settings
         self.class_sizes = np.bincount(labels)
-        self.votes = PatchVotes.from_arrays(search, _projection(fitted, "window"), labels)
-        self._project = _projection(fitted, "whole")
+        self.votes = votes
+        self._project = fitted_projection(fitted, "whole")
         self._bank = PrototypeBank(fitted["prototypes"], fitted["prototype_counts"])
         self._colours = ClassColours(fitted["colour_centres"], fitted["colour_spreads"])
-        self._neighbourhoods = Neighbourhoods(search["wholes"], labels, fitted["spacings"])
+        self._neighbourhoods = Neighbourhoods(wholes, labels, fitted["spacings"])
         self._least_radii = fitted["least_radii"]
 
     @classmethod
-    def fit(cls, gallery: Gallery, settings: Settings) -> "Recogniser":
+    def fit(cls, gallery: Gallery, settings: Settings, indexer: Indexer = PatchIndex.build) -> "Recogniser":
         fitted = fit_arrays(gallery, settings)
-        return cls(settings, gallery.labels, fitted, build_search(gallery, fitted))
+        windows = fitted_projection(fitted, "window")
+        patches = gallery_patches(windows, gallery.features.__getitem__, gallery.labels, settings.votes.merge)
+        votes = PatchVotes.build(windows, patches, gallery.labels, indexer)
+        return cls(settings, gallery.labels, fitted, votes, gallery.wholes)
 
     def evidence(self, queries: Sequence[Features]) -> Evidence:
         wholes = wholes_of(queries)

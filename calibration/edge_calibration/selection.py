@@ -8,6 +8,7 @@ import numpy as np
 from edge_calibration.metrics import balanced_weights, ranks
 
 _STANDARD_ERRORS = 2.0
+_MOST_LOSS = 0.0025  # Of accuracy, and of reciprocal rank.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Judge:
         merits = [self.merits(scores) for scores in candidates]
         better = [number for number, each in enumerate(merits) if self.beyond_noise(each - merits[0])]
         return max(better, key=lambda number: self.mean(merits[number]), default=0)
+
+    def as_good(self, scores: np.ndarray, standard: np.ndarray) -> bool:
+        """Whether `scores` lose next to nothing against `standard`."""
+        own, other = self.merits(scores), self.merits(standard)
+        return max(self.mean(other - own), self.mean(1.0 * (other == 1) - (own == 1))) <= _MOST_LOSS
 
     def can_improve(self, scores: np.ndarray) -> bool:
         """Whether even a perfect candidate would be chosen over these scores."""

@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from edge_calibration.colour import ClassColours
-from edge_calibration.features import Gallery, colours_of
+from edge_calibration.features import Gallery, colours_of, rows_by
 from edge_galleries.settings import Settings
 
 # Colour adds to the distance only beyond this many spreads from a class's own.
@@ -44,8 +44,7 @@ def class_spacings(gallery: Gallery) -> np.ndarray:
     """
     classes = gallery.labels.max() + 1
     nearest, typical = np.full((2, classes), np.nan)
-    for label in range(classes):
-        rows = gallery.labels == label
+    for label, rows in enumerate(rows_by(gallery.labels)):
         wholes, parts = gallery.wholes[rows], gallery.parts[rows]
         if len(np.unique(parts)) > 1:
             sample = slice(None, None, 1 + len(wholes) // _BLOCK)

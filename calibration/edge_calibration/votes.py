@@ -1,18 +1,26 @@
 """The local branches: each window's nearest gallery patches vote for their classes (equations 6 to 8)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from edge_calibration.features import SCALES, Features, Gallery
+from edge_calibration.features import Features, Gallery
+from edge_calibration.patches import Patches
 from edge_calibration.projection import Projection, Scatter
-from edge_galleries.arrays import Arrays, softmax
-from edge_galleries.patch_index import PatchIndex
+from edge_galleries.arrays import softmax
 from edge_galleries.settings import VoteSetting
 
 # A scatter matrix gains nothing from more windows than this.
 _SCATTER_WINDOWS = 30_000
+
+
+class Index(Protocol):
+    def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+Indexer = Callable[[np.ndarray], Index]
 
 
 @dataclass(frozen=True)
@@ -26,59 +34,46 @@ class Match:
 
 
 class PatchVotes:
-    """One index for each scale. `origins` gives each patch's photo and window number: (patches, 2)."""
+    """One index for each scale, with the `origins` of its `Patches`."""
 
     def __init__(
-        self, projection: Projection, indexes: list[PatchIndex], origins: list[np.ndarray], labels: np.ndarray
+        self, projection: Projection, indexes: Sequence[Index], origins: Sequence[np.ndarray], labels: np.ndarray
     ) -> None:
-        self.projection = projection
-        self._indexes = indexes
-        self._origins = origins
+        self.projection, self.indexes, self.origins = projection, indexes, origins
         self._labels = [labels[origin[:, 0]] for origin in origins]
-        self._class_sizes = [np.bincount(each) for each in self._labels]
+        self._class_sizes = [np.bincount(own, origin[:, 2]) for own, origin in zip(self._labels, origins, strict=True)]
 
     @classmethod
-    def build(cls, projection: Projection, gallery: Gallery) -> "PatchVotes":
-        vectors, scales, origins = _project(projection, gallery.features)
-        chosen = [scales == scale for scale in range(len(SCALES))]
-        indexes = [PatchIndex.build(vectors[rows]) for rows in chosen]
-        return cls(projection, indexes, [origins[rows] for rows in chosen], gallery.labels)
+    def build(
+        cls, projection: Projection, patches: Sequence[Patches], labels: np.ndarray, indexer: Indexer
+    ) -> "PatchVotes":
+        return cls(projection, [indexer(each.vectors) for each in patches], [each.origins for each in patches], labels)
 
     def scores(self, queries: Sequence[Features], setting: VoteSetting) -> np.ndarray:
         """q_s and q_m: (queries, 2, classes)."""
-        vectors, scales, origins = _project(self.projection, queries)
+        vectors = np.concatenate([self.projection(each.windows) for each in queries])
+        scales = np.concatenate([each.scales for each in queries])
+        owners = np.repeat(np.arange(len(queries)), [len(each.scales) for each in queries])
         by_scale = []
-        for scale, index in enumerate(self._indexes):
+        for scale, index in enumerate(self.indexes):
             rows, similarities = index.search(vectors[scales == scale], setting.neighbours)
-            owners = origins[scales == scale, 0]
-            labels = self._labels[scale][rows]
-            by_scale.append(soft_votes(similarities, labels, owners, self._class_sizes[scale], setting.alpha))
+            # A merged patch votes for all that it stands for.
+            similarities = similarities + np.log(self.origins[scale][rows, 2]) / setting.alpha
+            labels, sizes = self._labels[scale][rows], self._class_sizes[scale]
+            by_scale.append(soft_votes(similarities, labels, owners[scales == scale], sizes, setting.alpha))
         return np.stack([by_scale[0], np.mean(by_scale, axis=0)], axis=1)
 
     def matches(self, query: Features) -> list[Match]:
         """The nearest gallery patch of every window."""
         vectors = self.projection(query.windows)
         found = []
-        for scale, index in enumerate(self._indexes):
+        for scale, index in enumerate(self.indexes):
             windows = np.flatnonzero(query.scales == scale)
             rows, similarities = index.search(vectors[windows], 1)
             for window, row, similarity in zip(windows, rows[:, 0], similarities[:, 0], strict=True):
-                photo, photo_window = self._origins[scale][row].tolist()
+                photo, photo_window = self.origins[scale][row, :2].tolist()
                 found.append(Match(int(window), photo, photo_window, float(similarity)))
         return found
-
-    def to_arrays(self) -> Arrays:
-        arrays = {f"origins{scale}": origin for scale, origin in enumerate(self._origins)}
-        for scale, index in enumerate(self._indexes):
-            arrays |= {f"{scale}.{name}": value for name, value in index.to_arrays().items()}
-        return arrays
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, projection: Projection, labels: np.ndarray) -> "PatchVotes":
-        scales = range(len(SCALES))
-        states = [{name[2:]: value for name, value in arrays.items() if name[:2] == f"{scale}."} for scale in scales]
-        origins = [arrays[f"origins{scale}"] for scale in scales]
-        return cls(projection, [PatchIndex.from_arrays(state) for state in states], origins, labels)
 
 
 def soft_votes(
@@ -98,15 +93,3 @@ def window_scatter(gallery: Gallery) -> Scatter:
     step = 1 + sum(len(each.windows) for each in gallery.features) // _SCATTER_WINDOWS
     sampled = [each.windows[row % min(step, len(each.windows)) :: step] for row, each in enumerate(gallery.features)]
     return Scatter(np.concatenate(sampled), np.repeat(gallery.labels, [len(each) for each in sampled]))
-
-
-def _project(projection: Projection, photos: Sequence[Features]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every window's projected vector, its scale, and its photo and window number."""
-    counts = np.array([len(each.windows) for each in photos])
-    owners = np.repeat(np.arange(len(photos)), counts)
-    numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-    return (
-        np.concatenate([projection(each.windows) for each in photos]),
-        np.concatenate([each.scales for each in photos]),
-        np.stack([owners, numbers], axis=1).astype(np.int32),
-    )

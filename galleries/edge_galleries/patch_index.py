@@ -1,11 +1,14 @@
 """An HNSW index of the gallery's patches at one scale."""
 
+import uuid
+import zlib
 from functools import cached_property
+from pathlib import Path
 
 import hnswlib
 import numpy as np
 
-from edge_galleries.arrays import Arrays
+from edge_galleries.atomic import PARTIAL
 
 _LINKS = 12
 _BUILD_EF = 64
@@ -17,6 +20,8 @@ _CROWD_SPREAD = 0.005
 _CLOSE_ENOUGH = 0.01
 # The most query-to-patch distances that exact search holds at once.
 _EXACT_BLOCK = 2**22
+_BUILD_BLOCK = 4096
+_READ_BYTES = 2**20
 
 
 class PatchIndex:
@@ -32,8 +37,9 @@ class PatchIndex:
         # Equal vectors, as plain surfaces give, and runs of similar ones both cut the graph into islands.
         random = np.random.default_rng(0)
         order = random.permutation(len(vectors))
-        jitter = 1e-4 * random.standard_normal(vectors.shape, np.float32)
-        graph.add_items(vectors[order] + jitter, order, num_threads=1)
+        for rows in np.split(order, range(_BUILD_BLOCK, len(order), _BUILD_BLOCK)):
+            jitter = 1e-4 * random.standard_normal((len(rows), vectors.shape[1]), np.float32)
+            graph.add_items(vectors[rows] + jitter, rows, num_threads=1)
         return cls(graph)
 
     def __len__(self) -> int:
@@ -56,26 +62,52 @@ class PatchIndex:
         return rows[:, :count].astype(np.intp), 1 - squared[:, :count] / 2
 
     def _search_exactly(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        vectors, lengths = self._vectors
+        vectors, lengths, rows = self._vectors
         squared = np.square(queries).sum(axis=1, keepdims=True) + lengths - 2 * queries @ vectors.T
-        rows = np.argpartition(squared, count - 1, axis=1)[:, :count]
-        rows = np.take_along_axis(rows, np.take_along_axis(squared, rows, axis=1).argsort(axis=1), axis=1)
-        return rows, np.take_along_axis(squared, rows, axis=1)
+        best = np.argpartition(squared, count - 1, axis=1)[:, :count]
+        best = np.take_along_axis(best, np.take_along_axis(squared, best, axis=1).argsort(axis=1), axis=1)
+        return rows[best], np.take_along_axis(squared, best, axis=1)
 
     @cached_property
-    def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
-        """The indexed vectors and their squared lengths. hnswlib's `get_items` would stall a frame for 0.3 s."""
+    def _vectors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The graph's vectors, their squared lengths and their rows. `get_items` would stall a frame for 0.3 s."""
         state = self._graph.__getstate__()[0]
         records = state["data_level0"].reshape(len(self), -1)
-        vectors = np.empty((len(self), state["dim"]), np.float32)
-        own = records[state["label_lookup_internal"], state["offset_data"] : state["label_offset"]]
-        vectors[state["label_lookup_external"]] = np.ascontiguousarray(own).view(np.float32)
-        return vectors, np.square(vectors).sum(axis=1)
+        vectors = records[:, state["offset_data"] : state["label_offset"]].view(np.float32)
+        rows = np.empty(len(self), np.uint64)
+        rows[state["label_lookup_internal"]] = state["label_lookup_external"]
+        return vectors, np.einsum("pd,pd->p", vectors, vectors), rows
 
-    # hnswlib's own files have no checksum, and its writer ignores errors, so the state is kept as arrays.
-    def to_arrays(self) -> Arrays:
-        return {name: np.asarray(value) for name, value in self._graph.__getstate__()[0].items()}
+    def save(self, path: Path) -> int:
+        """Writes straight from the graph, with no copy in memory. Returns the checksum that `load` needs."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(uuid.uuid4().hex + PARTIAL)
+        try:
+            self._graph.save_index(str(partial))
+            if partial.stat().st_size != self._graph.index_file_size():  # hnswlib ignores errors as it writes.
+                raise OSError(f"{path} could not be written in full")
+            checksum = _checksum(partial)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        return checksum
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "PatchIndex":
-        return cls(hnswlib.Index({name: value if value.ndim else value.item() for name, value in arrays.items()}))
+    def load(cls, path: Path, dimensions: int, checksum: int) -> "PatchIndex":
+        """OSError if it is missing or damaged. hnswlib checks neither its content nor its dimensions."""
+        if _checksum(path) != checksum:
+            raise OSError(f"{path} is damaged")
+        graph = hnswlib.Index("l2", dimensions)
+        try:
+            graph.load_index(str(path))
+        except RuntimeError as error:
+            raise OSError(f"{path} cannot be read: {error}") from error
+        return cls(graph)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(_READ_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

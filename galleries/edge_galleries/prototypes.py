@@ -18,7 +18,8 @@ class PrototypeBank:
     @classmethod
     def build(cls, vectors: np.ndarray, labels: np.ndarray, count: int) -> "PrototypeBank":
         """Equations 9 and 10. A class with fewer distinct photos than `count` gets one prototype for each."""
-        centres = [cluster(vectors[labels == label], count) for label in range(labels.max() + 1)]
+        classes = np.split(vectors[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
+        centres = [cluster(each, count) for each in classes]
         return cls(unit(np.concatenate(centres)), np.array([len(each) for each in centres]))
 
     def similarities(self, queries: np.ndarray, aggregation: Aggregation, tau: float) -> np.ndarray:

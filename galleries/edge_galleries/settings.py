@@ -16,6 +16,7 @@ class ProjectionSetting(Stored, frozen=True):
 
     method: Literal["lda", "pca"] = "lda"
     shrinkage: float = 0.6
+    dimensions: int = 128  # At most.
 
 
 class VoteSetting(Stored, frozen=True):
@@ -24,6 +25,7 @@ class VoteSetting(Stored, frozen=True):
     projection: ProjectionSetting = ProjectionSetting()
     neighbours: int = 15
     alpha: float = 20.0
+    merge: float = 0.0  # Patches of a class within this cosine distance are indexed as one.
 
 
 class PrototypeSetting(Stored, frozen=True):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from calibration.synthetic import gallery
-from edge_calibration.recogniser import Recogniser, build_search, fit_arrays, global_scores
-from edge_galleries.arrays import pack, unpack
+from edge_calibration.recogniser import Recogniser, fit_arrays, global_scores
+from edge_galleries.arrays import pack
 from edge_galleries.prototypes import PrototypeBank
 from edge_galleries.settings import FusionSetting, PrototypeSetting, Settings
 
@@ -32,8 +32,7 @@ def test_every_branch_recognises_new_photos(settings):
 def test_a_station_gives_frame_by_frame_what_validation_gave_in_a_batch():
     photos, queries = gallery([8] * 3, noise=1.5), gallery([3] * 3, noise=1.5, seed=1).features
     batch = Recogniser.fit(photos, Settings()).recognise(queries)
-    fitted = unpack(pack(fit_arrays(photos, Settings())))
-    station = Recogniser(Settings(), photos.labels, fitted, unpack(pack(build_search(photos, fitted))))
+    station = Recogniser.fit(photos, Settings())
     frames = [station.recognise([query]) for query in queries]
     for name in ("scores", "confidence", "novelty"):
         np.testing.assert_allclose([getattr(each, name)[0] for each in frames], getattr(batch, name), atol=1e-4)

@@ -1,7 +1,8 @@
+import hnswlib
 import numpy as np
 import pytest
 
-from edge_galleries.arrays import pack, unit, unpack
+from edge_galleries.arrays import unit
 from edge_galleries.patch_index import PatchIndex
 
 
@@ -38,7 +39,7 @@ def test_equal_vectors_do_not_cut_the_graph_into_islands(dim, looks, copies):
 def test_a_plain_surface_does_not_hide_the_other_patches(dim, grain, recall):
     varied, queries = clustered(300, dim, 1.0), clustered(200, dim, 1.0, seed=1)
     vectors = np.concatenate([varied, unit(varied[0] + np.random.default_rng(0).normal(0, grain, (3000, dim)))])
-    index = PatchIndex.from_arrays(PatchIndex.build(vectors).to_arrays())
+    index = PatchIndex.build(vectors)
     rows, similarities = index.search(queries, 1)
     exact = queries @ vectors.T
     np.testing.assert_allclose(similarities, np.take_along_axis(exact, rows, axis=1), atol=1e-3)
@@ -53,15 +54,18 @@ def test_an_index_of_few_patches_gives_them_all(count):
 
 
 @pytest.mark.parametrize("count", [1, 500])
-def test_a_stored_index_and_a_rebuilt_one_answer_alike(count):
+def test_a_stored_index_and_a_rebuilt_one_answer_alike(count, tmp_path):
     vectors, queries = clustered(count, 16, 1.0), clustered(40, 16, 1.0, seed=1)
-    stored = PatchIndex.from_arrays(unpack(pack(PatchIndex.build(vectors).to_arrays())))
+    stored = PatchIndex.load(tmp_path / "index", 16, PatchIndex.build(vectors).save(tmp_path / "index"))
     np.testing.assert_array_equal(stored.search(queries, 15), PatchIndex.build(vectors).search(queries, 15))
 
 
 def test_a_graph_without_links_is_searched_exactly():
     vectors, queries = clustered(100, 16, 1.0), clustered(10, 16, 1.0, seed=1)
-    arrays = PatchIndex.build(vectors).to_arrays()
-    arrays["data_level0"].reshape(100, -1)[:, : arrays["offset_data"]] = 0
-    rows, _ = PatchIndex.from_arrays(arrays).search(queries, 3)
+    graph = hnswlib.Index("l2", 16)
+    graph.init_index(100)
+    graph.add_items(vectors[::-1], np.arange(100)[::-1])
+    state = graph.__getstate__()[0]
+    state["data_level0"].reshape(100, -1)[:, : state["offset_data"]] = 0
+    rows, _ = PatchIndex(hnswlib.Index(state)).search(queries, 3)
     np.testing.assert_array_equal(rows, np.argsort(-queries @ vectors.T, axis=1)[:, :3])

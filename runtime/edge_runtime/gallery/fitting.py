@@ -1,28 +1,40 @@
-"""Fitting a gallery: the one function behind every export and edit."""
+"""Fitting a gallery for an export, and refitting it after an edit."""
 
 import logging
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import cv2
 import numpy as np
 
-from edge_calibration.features import Gallery
+from edge_calibration.features import Gallery, rows_by
+from edge_calibration.findings import suspects
 from edge_calibration.parts import THUMBNAIL, Parts, find_parts
-from edge_calibration.recogniser import fit_arrays
-from edge_calibration.splits import Plan, plan_validation
-from edge_calibration.validation import Trial, Validation, validate
-from edge_galleries.arrays import pack
+from edge_calibration.recogniser import Answers, fit_arrays
+from edge_calibration.refitting import cross_validate, revalidate
+from edge_calibration.splits import Fold, Plan, plan_validation, queries_of, steady_folds
+from edge_calibration.validation import Validation, validate
+from edge_galleries.arrays import Arrays, pack, unpack
 from edge_galleries.bundle import Store
+from edge_galleries.cache import Entry
 from edge_galleries.manifest import Recognition, StoredPhoto
+from edge_galleries.settings import Settings
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
+from edge_runtime.gallery.loading import class_numbers, load_gallery
 from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.inputs.names import natural_key
 from edge_runtime.machine import one_blas_thread
 
 log = logging.getLogger(__name__)
+
+_UNASKED = -1  # Beside 0 for wrong and 1 for right.
+
+Identity = tuple[str, str, tuple[int, int], str | None]
 
 
 @dataclass(frozen=True)
@@ -33,47 +45,6 @@ class Division:
     labels: np.ndarray  # (photos,) index into `names`
     parts: Parts
     plan: Plan
-
-
-def divide(store: Store, photos: Sequence[StoredPhoto]) -> Division:
-    names = tuple(sorted({photo.label for photo in photos}, key=natural_key))
-    labels = class_numbers(photos, names)
-
-    def thumbnail(row: int) -> np.ndarray:
-        return cv2.resize(Canvas.stored(store, photos[row]).grey(), THUMBNAIL, interpolation=cv2.INTER_AREA)
-
-    parts = find_parts(labels, [photo.group for photo in photos], thumbnail, [photo.sha256 for photo in photos])
-    return Division(names, labels, parts, plan_for(photos, labels, parts.groups))
-
-
-def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.ndarray:
-    numbers = {name: number for number, name in enumerate(names)}
-    return np.array([numbers[photo.label] for photo in photos])
-
-
-def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray) -> Plan:
-    marked, learned, tuned = np.array([(photo.split == "val", photo.learned, photo.tuned) for photo in photos]).T
-    return plan_validation(labels, groups, marked, learned, tuned)
-
-
-def fit_gallery(
-    writer: Writer, photos: Sequence[StoredPhoto], division: Division, unknown_rate: float
-) -> tuple[Recognition, Validation]:
-    """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
-    log.info("Choosing the settings by cross-validation.")
-    features = [stored_features(writer, photo) for photo in photos]
-    alike, jitter = np.isin(np.arange(len(division.names)), division.parts.alike), np.zeros(len(division.names))
-    np.maximum.at(jitter, division.labels, [photo.jitter for photo in photos])
-    gallery = Gallery(features, division.labels, division.parts.groups, alike, jitter)
-    with one_blas_thread():
-        validation = validate(gallery, division.plan, unknown_rate)
-        arrays = pack(
-            {**fit_arrays(gallery, validation.settings), "groups": gallery.groups, "alike": alike, "jitter": jitter}
-        )
-    recognition = Recognition(
-        EMBEDDER, division.names, tuple(photos), validation.settings, writer.put("arrays", "npz", arrays)
-    )
-    return recognition, validation
 
 
 @dataclass(frozen=True)
@@ -93,24 +64,138 @@ class Refit:
     lookalikes: list[Lookalike]  # The clearest first.
 
 
+def divide(store: Store, photos: Sequence[StoredPhoto]) -> Division:
+    names, labels = _classes(photos)
+    parts = _parts(store, photos, labels, [photo.group for photo in photos])
+    return Division(names, labels, parts, plan_for(photos, labels, parts.groups))
+
+
+def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray) -> Plan:
+    marked, learned, tuned = np.array([(photo.split == "val", photo.learned, photo.tuned) for photo in photos]).T
+    return plan_validation(labels, groups, marked, learned, tuned)
+
+
+def fit_gallery(
+    writer: Writer, photos: Sequence[StoredPhoto], division: Division, unknown_rate: float
+) -> tuple[Recognition, Validation]:
+    """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
+    log.info("Choosing the settings by cross-validation.")
+    gallery = _gallery(writer, photos, division.labels, division.parts.groups, division.parts.alike)
+    with one_blas_thread():
+        validation = validate(gallery, division.plan, unknown_rate)
+        right = _measure(photos, gallery, validation.settings)
+        return _store(writer, photos, gallery, validation.settings, right, turnover=0), validation
+
+
 def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recognition) -> Refit:
     """Brings all that was fitted up to date with `photos`, from their stored vectors."""
-    recognition = fit_gallery(writer, photos, divide(writer, photos), before.settings.unknown_rate)[0]
-    right = class_accuracy(writer, recognition)
-    asked = {
-        name: [each for each, photo in zip(right, photos, strict=True) if photo.label == name and each is not None]
-        for name in recognition.labels
-    }
-    return Refit(recognition, {name: float(np.mean(each)) if each else None for name, each in asked.items()}, [])
+    fitted, (names, labels) = unpack(writer.read(before.arrays)), _classes(photos)
+    old, new = set(map(_identity, before.photos)), set(map(_identity, photos))
+    # The settings are chosen again once as many photos or classes have come and gone as the gallery holds.
+    turnover = float(fitted.get("turnover", 0)) + max(_change(old, new), _change(set(before.labels), set(names)))
+    choose = turnover >= 1
+    if choose:
+        log.info("The gallery has changed so much that its settings are chosen again.")
+    gallery = _gallery(
+        writer, photos, labels, *_regroup(writer, photos, before, fitted, {each[0] for each in old ^ new})
+    )
+    folds = _folds(photos, gallery, urgent=new - old)
+    with one_blas_thread():
+        settings, answers = revalidate(gallery, folds, before.settings, choose=choose)
+        right, rows = _marks(gallery, folds, answers), queries_of(folds)
+        recognition = _store(writer, photos, gallery, settings, right, 0 if choose else turnover)
+    marks = (right[own][right[own] != _UNASKED] for own in rows_by(labels))
+    return Refit(
+        recognition,
+        {name: float(each.mean()) if len(each) else None for name, each in zip(names, marks, strict=True)},
+        [
+            Lookalike(photos[each.row], names[each.looks_like], each.score, each.own_score)
+            for each in (suspects([answers], labels[rows], rows, len(rows)) if answers else ())
+        ],
+    )
 
 
 def class_accuracy(store: Store, recognition: Recognition) -> list[bool | None]:
     """For each of its photos, whether cross-validation gives the right label. None where it was not asked about."""
-    photos, division = recognition.photos, divide(store, recognition.photos)
-    right: dict[int, bool] = {}
-    if division.plan.folds and len(division.names) > 1:
-        gallery = Gallery([stored_features(store, photo) for photo in photos], division.labels, division.parts.groups)
-        trial = Trial(gallery, division.plan.folds, recognition.settings)
-        scores = trial.weigh(trial.evidence(gallery.features.__getitem__), recognition.settings).scores
-        right = dict(zip(trial.rows.tolist(), (scores.argmax(axis=1) == trial.labels).tolist(), strict=True))
-    return [right.get(row) for row in range(len(photos))]
+
+    def measure() -> Arrays:
+        with one_blas_thread():
+            return {"right": _measure(recognition.photos, load_gallery(store, recognition), recognition.settings)}
+
+    if "right" not in (arrays := unpack(store.read(recognition.arrays))):  # Format 1 did not store it.
+        arrays = Entry("accuracy", recognition).get(measure)
+    return [None if mark == _UNASKED else bool(mark) for mark in arrays["right"].tolist()]
+
+
+def _classes(photos: Sequence[StoredPhoto]) -> tuple[tuple[str, ...], np.ndarray]:
+    # Names that sort alike, as 01 and 1 do, must not fall in a set's order.
+    names = tuple(sorted(sorted({photo.label for photo in photos}), key=natural_key))
+    return names, class_numbers(photos, names)
+
+
+def _identity(photo: StoredPhoto) -> Identity:
+    return photo.label, photo.sha256, photo.origin, photo.group
+
+
+def _change(old: set[Any], new: set[Any]) -> float:
+    return len(old ^ new) / min(len(old), len(new))
+
+
+def _parts(store: Store, photos: Sequence[StoredPhoto], labels: np.ndarray, stated: Sequence[Hashable]) -> Parts:
+    def thumbnail(row: int) -> np.ndarray:
+        return cv2.resize(Canvas.stored(store, photos[row]).grey(), THUMBNAIL, interpolation=cv2.INTER_AREA)
+
+    return find_parts(labels, stated, thumbnail, [photo.sha256 for photo in photos])
+
+
+def _regroup(
+    store: Store, photos: Sequence[StoredPhoto], before: Recognition, fitted: Arrays, changed: set[str]
+) -> tuple[np.ndarray, list[int]]:
+    """The groups and `alike` classes that `divide` would find. It reads the photos of the `changed` classes alone."""
+    names, labels = _classes(photos)
+    known = dict(zip(map(_identity, before.photos), fitted["groups"].tolist(), strict=True))
+    stated = [
+        each.group if each.group is not None or each.label in changed else known[_identity(each)] for each in photos
+    ]
+    parts, alike = _parts(store, photos, labels, stated), set(compress(before.labels, fitted["alike"])) - changed
+    return parts.groups, [*parts.alike, *(number for number, name in enumerate(names) if name in alike)]
+
+
+def _gallery(
+    store: Store, photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray, alike: list[int]
+) -> Gallery:
+    features, jitter = [stored_features(store, photo) for photo in photos], np.zeros(labels.max() + 1)
+    np.maximum.at(jitter, labels, [photo.jitter for photo in photos])
+    # A class may have lost the photos that this was measured on.
+    jitter[jitter == 0] = np.median(jitter[jitter > 0]) if jitter.any() else 0
+    return Gallery(features, labels, groups, np.isin(np.arange(len(jitter)), alike), jitter)
+
+
+def _folds(photos: Sequence[StoredPhoto], gallery: Gallery, urgent: Collection[Identity] = ()) -> list[Fold]:
+    facts = [(zlib.crc32(photo.sha256.encode()), photo.learned, _identity(photo) in urgent) for photo in photos]
+    return steady_folds(gallery.labels, gallery.groups, *map(np.array, zip(*facts, strict=True)))
+
+
+def _measure(photos: Sequence[StoredPhoto], gallery: Gallery, settings: Settings) -> np.ndarray:
+    folds = _folds(photos, gallery) if gallery.labels.any() else []
+    return _marks(gallery, folds, cross_validate(gallery, folds, settings) if folds else None)
+
+
+def _marks(gallery: Gallery, folds: Sequence[Fold], answers: Answers | None) -> np.ndarray:
+    right, rows = np.full(len(gallery.labels), _UNASKED, np.int8), queries_of(folds)
+    if answers and gallery.labels.any():  # One class cannot be wrong.
+        right[rows] = answers.scores.argmax(axis=1) == gallery.labels[rows]
+    return right
+
+
+def _store(
+    writer: Writer,
+    photos: Sequence[StoredPhoto],
+    gallery: Gallery,
+    settings: Settings,
+    right: np.ndarray,
+    turnover: float,
+) -> Recognition:
+    known = {"groups": gallery.groups, "alike": gallery.alike, "jitter": gallery.jitter}
+    arrays = pack({**fit_arrays(gallery, settings), **known, "right": right, "turnover": turnover})
+    return Recognition(EMBEDDER, _classes(photos)[0], tuple(photos), settings, writer.put("arrays", "npz", arrays))

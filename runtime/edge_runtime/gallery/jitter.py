@@ -29,6 +29,20 @@ def add_jitter(network: Network, photos: Sequence[StoredPhoto], division: Divisi
     pool = division.plan.held_out.reference
     ends = [0] if len(division.names) > _MANY_CLASSES else [0, -1]
     rows = {int(row) for label in range(len(division.names)) for row in pool[division.labels[pool] == label][ends]}
+    return _measured(network, photos, rows)
+
+
+def add_new_jitter(network: Network, kept: Sequence[StoredPhoto], added: Sequence[StoredPhoto]) -> list[StoredPhoto]:
+    """`added`, with `jitter` measured on the first and last of each class that has none among the `kept` photos."""
+    measured = {photo.label for photo in kept if photo.jitter}
+    wanted = [(photo.label, row) for row, photo in enumerate(added) if photo.label not in measured]
+    lasts = dict(wanted)
+    return _measured(
+        network, added, {*dict(reversed(wanted)).values(), *(lasts.values() if len(lasts) <= _MANY_CLASSES else ())}
+    )
+
+
+def _measured(network: Network, photos: Sequence[StoredPhoto], rows: set[int]) -> list[StoredPhoto]:
     found = {row: _jitter(network, photos[row]) for row in track(sorted(rows), len(rows), "Trying camera noise")}
     return [replace(photo, jitter=found.get(row, 0.0)) for row, photo in enumerate(photos)]
 

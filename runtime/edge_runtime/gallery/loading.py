@@ -1,20 +1,40 @@
 """A bundle's gallery in memory."""
 
+import contextlib
 import logging
+import os
+from collections.abc import Sequence
 from operator import itemgetter
+from pathlib import Path
 
-from edge_calibration.features import Gallery
-from edge_calibration.recogniser import Recogniser, build_search
+import numpy as np
+
+from edge_calibration.features import SCALES, Features, Gallery
+from edge_calibration.patches import gallery_patches
+from edge_calibration.projection import Projection
+from edge_calibration.recogniser import Recogniser, fitted_projection
+from edge_calibration.votes import PatchVotes
 from edge_galleries.arrays import Arrays, unpack
-from edge_galleries.bundle import Bundle, Store
+from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
-from edge_galleries.manifest import Recognition
+from edge_galleries.manifest import Recognition, StoredPhoto
+from edge_galleries.patch_index import PatchIndex
 from edge_runtime.engines.contract import installed_version
-from edge_runtime.gallery.fitting import class_numbers
 from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.machine import one_blas_thread
 
 log = logging.getLogger(__name__)
+
+# Each version has its own indexes. Beyond those last used, the cache keeps no more than this.
+_KEPT_BYTES = 2**30
+_KEPT_VERSIONS = 3
+
+Search = tuple[list[PatchIndex], Arrays]  # For each scale, an index and its `origins`; and the `wholes`.
+
+
+def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.array([numbers[photo.label] for photo in photos])
 
 
 def load_gallery(store: Store, recognition: Recognition) -> Gallery:
@@ -25,14 +45,70 @@ def load_gallery(store: Store, recognition: Recognition) -> Gallery:
     )
 
 
-def load_recogniser(bundle: Bundle, recognition: Recognition) -> Recogniser:
+def load_recogniser(store: Store, recognition: Recognition) -> Recogniser:
     """The patch indexes are built on first use, and cached outside the bundle."""
-    fitted = unpack(bundle.read(recognition.arrays))
-
-    def build() -> Arrays:
+    fitted, labels = unpack(store.read(recognition.arrays)), class_numbers(recognition.photos, recognition.labels)
+    projection = fitted_projection(fitted, "window")
+    # By content, so that a version that returns under a new number finds its indexes.
+    files = [(photo.vectors, photo.label) for photo in recognition.photos]
+    entry = Entry("search", recognition.arrays, recognition.settings.votes, files, installed_version("hnswlib"))
+    if not (search := _read(entry, projection)):
         log.info("Building the patch indexes, once for this bundle and machine.")
         with one_blas_thread():
-            return build_search(load_gallery(bundle, recognition), fitted)
+            search = _build(store, recognition, projection, labels)
+        _write(entry, search)
+    indexes, arrays = search
+    votes = PatchVotes(projection, indexes, [arrays[f"origins{scale}"] for scale in range(len(SCALES))], labels)
+    return Recogniser(recognition.settings, labels, fitted, votes, arrays["wholes"])
 
-    search = Entry("search", bundle.manifest.id, installed_version("hnswlib")).get(build)
-    return Recogniser(recognition.settings, class_numbers(recognition.photos, recognition.labels), fitted, search)
+
+def _build(store: Store, recognition: Recognition, projection: Projection, labels: np.ndarray) -> Search:
+    """It runs beside live inspection, so it holds the unprojected windows of one photo at a time."""
+    wholes = np.empty((len(labels), len(projection.centre)), np.float32)
+
+    def read(row: int) -> Features:
+        features = stored_features(store, recognition.photos[row])
+        wholes[row] = features.whole
+        return features
+
+    patches = gallery_patches(projection, read, labels, recognition.settings.votes.merge)
+    arrays = {f"origins{scale}": each.origins for scale, each in enumerate(patches)}
+    # The largest first, and each scale's vectors are let go once its graph holds them.
+    indexes = [PatchIndex.build(patches.pop().vectors) for _ in SCALES]
+    return indexes[::-1], {**arrays, "wholes": wholes}
+
+
+def _graph_files(entry: Entry) -> list[Path]:
+    return [entry.path.with_suffix(f".{scale}.hnsw") for scale in range(len(SCALES))]
+
+
+def _read(entry: Entry, projection: Projection) -> Search | None:
+    if (arrays := entry.read()) is None:
+        return None
+    indexes = []
+    for path, checksum in zip(_graph_files(entry), arrays["checksums"].tolist(), strict=True):
+        try:
+            indexes.append(PatchIndex.load(path, projection.matrix.shape[1], checksum))
+        except OSError:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+    return indexes, arrays
+
+
+def _write(entry: Entry, search: Search) -> None:
+    indexes, arrays = search
+    try:
+        checksums = [index.save(path) for index, path in zip(indexes, _graph_files(entry), strict=True)]
+        entry.write({**arrays, "checksums": np.array(checksums, np.uint32)})
+        _forget_oldest(entry.path.parent)
+    except OSError as error:
+        log.debug("Not cached: %s", error)
+
+
+def _forget_oldest(folder: Path) -> None:
+    files, total = [(path, path.stat()) for path in folder.iterdir()], 0
+    for number, (path, status) in enumerate(sorted(files, key=lambda file: -file[1].st_mtime_ns)):
+        total += status.st_size
+        if total > _KEPT_BYTES and number >= _KEPT_VERSIONS * (1 + len(SCALES)):
+            path.unlink()
