@@ -1,6 +1,7 @@
 """A real S3 server, seaweedfs, on loopback."""
 
 import json
+import os
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -13,7 +14,7 @@ ACCESS_KEY, SECRET_KEY = "station", "not-for-any-log"
 class S3Server:
     """Runs inside a `with` block, and keeps its objects when it is stopped and started again.
 
-    A command reaches the bucket `url` with the variables `env`. With no key, only the bucket s3://public can be read.
+    A command reaches the bucket `url` with the variables `env`.
     """
 
     url = "s3://bundles"
@@ -33,10 +34,7 @@ class S3Server:
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
         }
         credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
-        identities = [
-            {"name": "station", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]},
-            {"name": "anonymous", "actions": ["Read:public"]},
-        ]
+        identities = [{"name": "station", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}]
         (self.folder / "s3.json").write_text(json.dumps({"identities": identities}))
 
     def start(self):
@@ -58,8 +56,9 @@ class S3Server:
             **self._ports,
         }
         arguments = [program("weed"), "-logtostderr", "server", *(f"-{key}={value}" for key, value in options.items())]
+        env = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # It waits 15 s before it makes a second volume.
         with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(arguments, cwd=self.folder, stdout=log, stderr=log)
+            self.process = subprocess.Popen(arguments, cwd=self.folder, env=env, stdout=log, stderr=log)
         try:
             wait_for(self._ready, 120)
         except BaseException:
@@ -71,17 +70,19 @@ class S3Server:
             self.process.kill()
             self.process.wait(30)
             self.process = None
+            for port in self._ports.values():  # No option moves these.
+                for path in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                    path.unlink()
 
     def _ready(self):
-        """It listens before it can store anything, so a file is put in each bucket, which also makes the bucket."""
+        """It listens before it can store anything, so a file is put in the bucket, which also makes it."""
         assert self.process.poll() is None, (self.folder / "log").read_text()
         if not all(listens(self._ports[name]) for name in ("filer.port", "s3.port")):
             return False
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        address = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/bundles/ready"
         try:
-            for bucket in ("bundles", "public"):
-                address = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{bucket}/ready"
-                direct.open(urllib.request.Request(address, b"ready" * 1000, method="PUT"), timeout=30).close()
+            direct.open(urllib.request.Request(address, b"ready" * 1000, method="PUT"), timeout=30).close()
         except OSError:
             return False
         return True

@@ -16,9 +16,9 @@ from edge_galleries.manifest import Manifest, damaged, decode_manifest
 
 MANIFEST = "manifest.json"
 LOCK = ".bundle.lock"
+SYNC_LOCK = ".sync.lock"
 VERSIONS = "versions"
 RECORDS = f"{VERSIONS}/{'[0-9]' * 6}*-{'[0-9a-f]' * 8}.json"
-INCOMING = ".incoming"  # What a sync has fetched so far.
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Bundle(Store):
 
 def is_bundle(root: Path) -> bool:
     """Whether we made this folder, even if it is now damaged or was never finished."""
-    if (root / LOCK).is_file() or (root / INCOMING).is_dir() or any(root.glob(RECORDS)):
+    if (root / LOCK).is_file() or (root / SYNC_LOCK).is_file() or any(root.glob(RECORDS)):
         return True
     try:  # A copy may hold the current version alone.
         decode_manifest((root / MANIFEST).read_bytes(), str(root))

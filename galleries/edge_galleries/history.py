@@ -24,11 +24,10 @@ class Step(msgspec.Struct, frozen=True):
     id: Digest
     number: int
     edit: bool = False  # Not an export or a sync.
-    published: int | None = None  # The store's number for it, if it came from a store as it is.
 
     @classmethod
-    def of(cls, manifest: Manifest, *, edit: bool = False, published: int | None = None) -> "Step":
-        return cls(manifest.id, manifest.number, edit, published)
+    def of(cls, manifest: Manifest, *, edit: bool = False) -> "Step":
+        return cls(manifest.id, manifest.number, edit)
 
     @property
     def file(self) -> str:
@@ -36,47 +35,57 @@ class Step(msgspec.Struct, frozen=True):
 
 
 class Accepted(msgspec.Struct, frozen=True):
-    """The last version that a sync accepted. A rollback does not forget it."""
+    """The last version that a sync accepted, and the store's number for it. A rollback does not forget it."""
 
     key: str
+    number: int
     step: Step
 
 
 class History(msgspec.Struct, frozen=True):
     kept: tuple[Step, ...] = ()  # The way back, oldest first. The last is current.
     left: tuple[Step, ...] = ()  # What rollbacks have left since the last change.
-    highest: int = 0  # No later change, or publish, gets this number or a lower one.
+    highest: int = 0  # The next change gets a higher number.
     accepted: Accepted | None = None
-    known: tuple[str, ...] = ()  # The short ids of versions that were once here, pruned or not.
+    # The short id of each version that was once here, pruned or not, and the store's number if a sync brought it.
+    known: dict[str, int | None] = {}
 
     @property
     def steps(self) -> tuple[Step, ...]:
         return (*self.kept, *self.left, *([self.accepted.step] if self.accepted else []))
 
+    def knows(self, version: str | None) -> bool:
+        return (version or "")[:8] in self.known
+
+    def published(self, version: str) -> int | None:
+        return self.known.get(version[:8])
+
     def own(self, manifest: Manifest) -> Manifest:
         """A published version lists the edits that led to it, but they are not a station's to replay."""
-        signed = any(step.id == manifest.id and step.published for step in self.steps)
-        return manifest.as_base() if signed else manifest
+        return manifest.as_base() if self.published(manifest.id) else manifest
 
     def add(self, manifest: Manifest) -> "History":
         # An export that replays the edits is no edit itself: its base is one that we have not seen.
-        return self.push(Step.of(manifest, edit=(manifest.base or "")[:8] in self.known), manifest.base)
+        step = Step.of(manifest, edit=self.knows(manifest.base))
+        return (self._learn(manifest.base) if manifest.base else self).push(step)
 
-    def push(self, step: Step, base: str | None = None) -> "History":
+    def push(self, step: Step) -> "History":
         steps = (*(each for each in self.kept if each.id != step.id), step)
-        anchors = [each for each in steps if not each.edit][-1:]  # However many edits follow, the base stays.
-        ids = dict.fromkeys(each[:8] for each in (*self.known, base, step.id) if each)
-        return replace(
-            self,
-            kept=tuple(each for each in steps if each in (*anchors, *steps[-KEPT_VERSIONS:])),
-            left=(),
-            highest=max(self.highest, step.number, step.published or 0),
-            known=tuple(ids)[-_REMEMBERED_IDS:],
-        )
+        base = [each for each in steps if not each.edit][-1:]  # It stays, however many edits follow.
+        kept = tuple(each for each in steps if each in (*base, *steps[-KEPT_VERSIONS:]))
+        return replace(self._learn(step.id), kept=kept, left=(), highest=max(self.highest, step.number))
+
+    def accept(self, accepted: Accepted) -> "History":
+        highest = max(self.highest, accepted.number, accepted.step.number)
+        return replace(self._learn(accepted.step.id, accepted.number), accepted=accepted, highest=highest)
 
     def back(self) -> "History":
         """It uses up a number, so that the old content is published under a new one in every store."""
         return replace(self, kept=self.kept[:-1], left=(self.kept[-1], *self.left), highest=self.highest + 1)
+
+    def _learn(self, version: str, published: int | None = None) -> "History":
+        others = [item for item in self.known.items() if item[0] != version[:8]][-_REMEMBERED_IDS:]
+        return replace(self, known=dict([*others, (version[:8], published or self.published(version))]))
 
 
 def write_history(root: Path, after: History, before: History) -> None:

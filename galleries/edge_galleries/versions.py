@@ -28,13 +28,20 @@ def versions(root: Path) -> list[Version]:
         with contextlib.suppress(OSError, InputError):  # A writer may be pruning it.
             now = step.id == current.id
             manifest = current if now else decode_manifest((root / step.file).read_bytes(), str(root))
-            found.append(Version(history.own(manifest), now, step in history.left, step.published, step.edit))
+            left, published = step in history.left, history.published(step.id)
+            found.append(Version(history.own(manifest), now, left, published, step.edit))
     return found
 
 
 def own(root: Path, manifest: Manifest) -> Manifest:
     """The current manifest, with only the edits that were made in this folder."""
     return read_history(root, manifest).own(manifest)
+
+
+def published_number(root: Path, manifest: Manifest) -> int | None:
+    """The store's number for the synced version that this one is, or was edited from."""
+    history = read_history(root, manifest)
+    return history.published(history.own(manifest).base or manifest.id)
 
 
 def rollback(root: Path) -> Bundle:

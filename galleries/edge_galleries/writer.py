@@ -46,7 +46,7 @@ class Writer(Store):
         return name
 
     def history(self) -> History:
-        return read_history(self.root, _previous(self.root))
+        return read_history(self.root, current_or_none(self.root))
 
     def commit(self, content: Manifest) -> Bundle:
         """Makes `content` the current version, with the next number, unless it would not open."""
@@ -56,7 +56,7 @@ class Writer(Store):
 
     def install(self, data: bytes, history: History) -> Bundle:
         """Makes a manifest file current as it is, and with it the history that ends in it, in one atomic step."""
-        current, manifest = _previous(self.root), decode_manifest(data, str(self.root))
+        current, manifest = current_or_none(self.root), decode_manifest(data, str(self.root))
         before, names = read_history(self.root, current), history.own(manifest).files()
         self.verify(names)
         # A killed export may have left sound files that never reached the disk, so all new names are flushed.
@@ -77,6 +77,11 @@ class Writer(Store):
                         (self.root / name).unlink(missing_ok=True)
                 raise
         return Bundle(self.root.absolute(), manifest)
+
+    def remember(self, history: History) -> None:
+        """Changes the history alone."""
+        with reporting_failure(self.root):
+            write_history(self.root, history, history)
 
     def record(self, manifest: Manifest, data: bytes) -> None:
         """Keeps a manifest file, and so the files that it names, for as long as the history names it."""
@@ -105,7 +110,7 @@ def writing(root: Path) -> Iterator[Writer]:
         require_ours(root)
         lock = _lock(root)
     try:
-        current = _previous(root)
+        current = current_or_none(root)
         writer = Writer(root, current and read_history(root, current).own(current))
         try:
             yield writer
@@ -160,7 +165,7 @@ def _is_empty(root: Path) -> bool:
     return root.is_dir() and all(path.name in _LITTER for path in root.iterdir())
 
 
-def _previous(root: Path) -> Manifest | None:
+def current_or_none(root: Path) -> Manifest | None:
     try:
         return read_manifest(root)
     except NewerFormatError:

@@ -1,0 +1,1 @@
+"""Signed versions, and the stores through which they reach stations. docs/syncing.md describes them."""
