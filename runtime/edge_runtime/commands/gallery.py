@@ -14,7 +14,7 @@ from edge_galleries.manifest import Box
 from edge_runtime.cameras.contract import Feed
 from edge_runtime.cameras.opening import open_feed
 from edge_runtime.cameras.settings import CameraSettings
-from edge_runtime.commands import editing
+from edge_runtime.commands import editing, syncing
 from edge_runtime.commands.console import new_app, plain_errors, printable
 from edge_runtime.gallery.capture import choose_frames
 from edge_runtime.gallery.capture_store import PhotoStore
@@ -88,7 +88,8 @@ def capture(
 app.command()(editing.add)
 app.command()(editing.remove)
 app.command("list")(editing.show)
-app.command()(editing.taught)
+for command in (editing.taught, syncing.keygen, syncing.publish, syncing.sync, syncing.rollback):
+    app.command()(command)
 
 
 def _camera(source: str | None, config: Path | None, saved: list[Path]) -> tuple[Feed, Box | None]:

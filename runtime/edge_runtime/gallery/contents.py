@@ -9,11 +9,10 @@ from typing import Any
 
 from edge_galleries.bundle import Store, read_manifest
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Manifest
+from edge_galleries.manifest import Addition, Manifest, StoredPhoto
 from edge_galleries.versions import Version, own, versions
 from edge_runtime.gallery.effects import accuracy, marks
-from edge_runtime.gallery.wording import listed
-from edge_runtime.inputs.names import as_text
+from edge_runtime.gallery.wording import as_typed, listed
 
 SHORT_HASH = 12
 
@@ -67,7 +66,7 @@ def contents(root: str | os.PathLike[str], label: str | None = None) -> Contents
     """Of the whole bundle, or of one class. It writes nothing to the bundle, and waits for no writer."""
     manifest = own(Path(root), read_manifest(Path(root)))
     photos = held_photos(manifest)
-    photos = photos if label is None else of_class(photos, " ".join(as_text(label).split()))
+    photos = photos if label is None else of_class(photos, label)
     counts = Counter(photo.label for photo in photos if not photo.waiting)
     taught = Counter(photo.label for photo in photos if photo.taught and not photo.waiting)
     classes = []
@@ -86,16 +85,19 @@ def contents(root: str | os.PathLike[str], label: str | None = None) -> Contents
 def held_photos(manifest: Manifest) -> list[Held]:
     taught = {addition.sha256: addition for addition in manifest.additions}
     stored = {photo.sha256: photo for photo in manifest.recognition.photos} if manifest.recognition else {}
+    every: list[StoredPhoto | Addition] = [*stored.values()]
+    every += [addition for addition in taught.values() if addition.sha256 not in stored]
     return [
-        Held(sha256, photo.name, photo.label, photo.group, sha256 in taught, sha256 not in stored)
-        for sha256, photo in [*stored.items(), *(pair for pair in taught.items() if pair[0] not in stored)]
+        Held(each.sha256, each.name, each.label, each.group, each.sha256 in taught, each.sha256 not in stored)
+        for each in every
     ]
 
 
 def of_class(photos: Sequence[Held], label: str) -> list[Held]:
+    labels = list(dict.fromkeys(photo.label for photo in photos))
+    label = label if label in labels else {as_typed(each): each for each in labels}.get(as_typed(label), label)
     if found := [photo for photo in photos if photo.label == label]:
         return found
-    labels = list(dict.fromkeys(photo.label for photo in photos))
     near = [each for each in labels if each.lower() == label.lower()] or labels
     raise InputError(f"The bundle has no class {label!r}. It has {listed([repr(each) for each in near]) or 'none'}.")
 

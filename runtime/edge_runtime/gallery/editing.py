@@ -19,7 +19,7 @@ from edge_runtime.gallery.capture_store import _checked
 from edge_runtime.gallery.contents import held_photos, of_class
 from edge_runtime.gallery.effects import Change, class_effects, lookalikes
 from edge_runtime.gallery.intake import Intake, Original, store_photo
-from edge_runtime.gallery.picking import Picker, check_spelling, new_photos
+from edge_runtime.gallery.picking import Picker, in_classes, new_photos
 from edge_runtime.gallery.scrubbing import scrub_report
 from edge_runtime.gallery.wording import listed
 from edge_runtime.inputs.depth import BitDepth, gallery_depth
@@ -55,8 +55,7 @@ def teach(root: PathLike, pixels: np.ndarray, label: str, name: str, bits: int |
 
 def remove(root: PathLike, *photos: PathLike, label: str | None = None) -> Change:
     """Photos by their files, folders, tables, names or hashes; or without any, the whole class `label`."""
-    label, given = None if label is None else _checked(label, "--label"), _given(photos)
-    if not (given or label):
+    if not (given := _given(photos)) and label is None:
         raise InputError("Give the photos to remove, or a whole class with --label.")
     with _editing(root) as (writer, manifest):
         if not manifest.additions:  # Photos that wait for a gallery can be removed without one.
@@ -105,7 +104,7 @@ def _gallery_of(manifest: Manifest, root: PathLike) -> Recognition:
 
 def _add(writer: Writer, manifest: Manifest, photos: list[Photo], bit_depth: int | None) -> Change:
     before = _gallery_of(manifest, writer.root)
-    check_spelling((photo.label for photo in photos), (photo.label for photo in held_photos(manifest)))
+    photos = in_classes(photos, {photo.label for photo in held_photos(manifest)})
     intake, model = Intake(photos, manifest.view, adding=True), manifest.models[before.model]
     known = {photo.sha256: photo for photo in before.photos}
     twins = [(each, known[each.sha256]) for each in intake.originals if each.sha256 in known]

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from edge_galleries.errors import InputError
 from edge_runtime.gallery.contents import SHORT_HASH, Held
-from edge_runtime.gallery.wording import listed
+from edge_runtime.gallery.wording import as_typed, listed
 from edge_runtime.inputs.folders import find_photos
 from edge_runtime.inputs.images import read_file
 from edge_runtime.inputs.listing import Photo, list_inputs, list_photos
@@ -47,14 +47,18 @@ def _folder_photos(folder: Path, label: str | None, classes: Collection[str]) ->
     return [photo if "/" in photo.name else replace(photo, name=f"{photo.label}/{photo.name}") for photo in photos]
 
 
-def check_spelling(labels: Iterable[str], known: Iterable[str]) -> None:
-    spellings = {label.lower(): label for label in known}
-    for label in labels:
-        if (other := spellings.setdefault(label.lower(), label)) != label:
+def in_classes(photos: Sequence[Photo], known: Iterable[str]) -> list[Photo]:
+    """With their labels spaced as the `known` ones are. InputError where two differ only by letter case."""
+    spellings, spelt = {as_typed(label).lower(): label for label in known}, []
+    for photo in photos:
+        label = spellings.setdefault(as_typed(photo.label).lower(), photo.label)
+        if as_typed(label) != as_typed(photo.label):
             raise InputError(
-                f"The label {label!r} differs from {other!r} only by letter case. Spell them alike, or give them "
+                f"The label {photo.label!r} differs from {label!r} only by letter case. Spell them alike, or give them "
                 "different names."
             )
+        spelt.append(replace(photo, label=label))
+    return spelt
 
 
 class Picker:

@@ -1,8 +1,15 @@
-"""Lists of names that fit in a sentence."""
+"""Names and labels as people read and type them."""
 
 from collections.abc import Sequence
 
+from edge_runtime.inputs.names import as_text
+
 _NAMES_SHOWN = 10
+
+
+def as_typed(label: str) -> str:
+    """A folder's name may have a double or a no-break space, which nobody sees and a table does not keep."""
+    return " ".join(as_text(label).split())
 
 
 def listed(names: Sequence[str]) -> str:

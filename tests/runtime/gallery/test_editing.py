@@ -56,6 +56,12 @@ def test_images_folders_and_tables_give_their_labels(root, tmp_path):
     assert (photo.group, photo.notes) == ("part 7", {"lot": "L1"})
 
 
+def test_a_class_with_an_odd_space_in_its_folders_name_can_be_typed(root, tmp_path):
+    add(root, save(tmp_path / "red\u00a0oak/0.png", picture("red", 0)).parent)
+    teach(root, picture("red", 1), "red oak", "frame")
+    assert remove(root, label="red oak").removed == ["red\u00a0oak/0.png", "frame"]
+
+
 def test_the_same_photo_is_stored_once_and_makes_no_version(root, tmp_path):
     (path,) = write_class(tmp_path, "red", 1)
     first = add(root, path, shutil.copy(path, tmp_path / "copy.png"), label="red")
@@ -101,6 +107,7 @@ def test_a_photo_that_looks_like_another_class_is_pointed_out(root, tmp_path):
         (lambda root: add("nowhere", "red"), "no bundle at nowhere"),
         (lambda root: teach(root, np.zeros((4, 4), np.uint8), "red", "x"), "too small"),
         (lambda root: remove(root), "Give the photos to remove"),
+        (lambda root: remove(root, "level/0.png", label=""), "no class ''"),
         (lambda root: remove(root, ""), "A PATH is empty"),
         (lambda root: remove(root, label="Level"), "no class 'Level'. It has 'level'."),
         (lambda root: remove(root, "level"), "name it with --label"),
