@@ -17,7 +17,7 @@ from edge_calibration.metrics import calibration_error, reliability
 from edge_calibration.patches import gallery_patches
 from edge_calibration.projection import Projection
 from edge_calibration.recogniser import Recogniser, fitted_projection
-from edge_calibration.votes import PatchVotes, window_scatter
+from edge_calibration.votes import INDEXERS, PatchVotes, window_scatter
 from edge_galleries.arrays import unpack
 from edge_galleries.bundle import open_bundle
 from edge_galleries.patch_index import PatchIndex
@@ -32,14 +32,18 @@ from edge_runtime.machine import one_blas_thread
 PLAIN_BYTES = 2197  # A patch in hnswlib, with its default links, in FP32 at 512 dimensions.
 
 
-def searched_bytes(votes, fitted):
-    """The graphs, what each patch stands for, the prototypes and both projections."""
+def index_bytes(index):
+    if not isinstance(index, PatchIndex):
+        return sum(each.nbytes for each in vars(index).values())
     with tempfile.TemporaryDirectory() as folder:
-        for scale, index in enumerate(votes.indexes):
-            index.save(Path(folder, str(scale)))
-        graphs = sum(path.stat().st_size for path in Path(folder).iterdir())
+        index.save(Path(folder, "graph"))
+        return Path(folder, "graph").stat().st_size
+
+
+def searched_bytes(votes, fitted):
+    """The indexes, what each patch stands for, the prototypes and both projections."""
     arrays = [*votes.origins, votes.projection.matrix, fitted["prototypes"], fitted["whole_matrix"]]
-    return graphs + sum(each.nbytes for each in arrays)
+    return sum(map(index_bytes, votes.indexes)) + sum(each.nbytes for each in arrays)
 
 
 def main(root, table):
@@ -63,7 +67,7 @@ def main(root, table):
     for name, (projection, merge) in rows.items():
         start = time.perf_counter()
         patches = gallery_patches(projection, gallery.features.__getitem__, gallery.labels, merge)
-        votes = PatchVotes.build(projection, patches, gallery.labels, PatchIndex.build)
+        votes = PatchVotes.build(projection, patches, gallery.labels, INDEXERS[settings.index])
         seconds, size = time.perf_counter() - start, searched_bytes(votes, fitted)
         answers = Recogniser(settings, gallery.labels, fitted, votes, gallery.wholes).recognise(queries)
         right, voted = (each.argmax(axis=1) == labels for each in (answers.scores, answers.evidence.branches[:, 1]))

@@ -91,6 +91,7 @@ def search(root, classes):
     with one_blas_thread():
         figures = {
             "Patches searched": f"{sum(map(len, votes.origins)):,} in {votes.projection.matrix.shape[1]} dimensions",
+            "Index": f"{gallery.settings.index}, probing {[int(getattr(each, 'probes', 0)) for each in votes.indexes]}",
             "Load, with the index cached": f"{loading:.2f} s",
             "Patch search, a frame": times(lambda query: votes.scores(query, setting), frames),
             "The same for unknown surfaces": times(lambda query: votes.scores(query, setting), strangers),

@@ -12,9 +12,8 @@ from edge_calibration.fusion import fuse
 from edge_calibration.patches import gallery_patches
 from edge_calibration.projection import Projection, Scatter
 from edge_calibration.unknown import Neighbourhoods, class_spacings, least_radii, with_colour_distance, with_least_radii
-from edge_calibration.votes import Indexer, PatchVotes, window_scatter
+from edge_calibration.votes import INDEXERS, PatchVotes, window_scatter
 from edge_galleries.arrays import Arrays, softmax
-from edge_galleries.patch_index import PatchIndex
 from edge_galleries.prototypes import PrototypeBank
 from edge_galleries.settings import PrototypeSetting, Settings
 
@@ -106,11 +105,11 @@ class Recogniser:
         self._least_radii = fitted["least_radii"]
 
     @classmethod
-    def fit(cls, gallery: Gallery, settings: Settings, indexer: Indexer = PatchIndex.build) -> "Recogniser":
+    def fit(cls, gallery: Gallery, settings: Settings) -> "Recogniser":
         fitted = fit_arrays(gallery, settings)
         windows = fitted_projection(fitted, "window")
         patches = gallery_patches(windows, gallery.features.__getitem__, gallery.labels, settings.votes.merge)
-        votes = PatchVotes.build(windows, patches, gallery.labels, indexer)
+        votes = PatchVotes.build(windows, patches, gallery.labels, INDEXERS[settings.index])
         return cls(settings, gallery.labels, fitted, votes, gallery.wholes)
 
     def evidence(self, queries: Sequence[Features]) -> Evidence:

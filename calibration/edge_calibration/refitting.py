@@ -7,7 +7,6 @@ from dataclasses import replace as with_fields
 import numpy as np
 from msgspec.structs import replace
 
-from edge_calibration.cells import CellIndex
 from edge_calibration.features import Gallery
 from edge_calibration.fusion import fuse
 from edge_calibration.recogniser import Answers, Evidence, Recogniser, weigh
@@ -49,7 +48,7 @@ def revalidate(
 
 def _evidence(folds: Folds, settings: Settings) -> Evidence:
     def ask(pair: tuple[Gallery, Gallery]) -> Evidence:
-        return Recogniser.fit(pair[0], settings, CellIndex).evidence(pair[1].features)
+        return Recogniser.fit(pair[0], replace(settings, index="cells")).evidence(pair[1].features)
 
     with ThreadPoolExecutor(_THREADS) as pool:
         return Evidence.join(list(pool.map(ask, folds.pairs)))

@@ -32,6 +32,7 @@ LEAST_QUERIES = 4
 _DIMENSIONS = (32, 64)
 _MERGES = (0.05, 0.02, 0.005)
 _LEAST_TO_COMPACT = 100
+_MOST_GRAPH_PATCHES = 50_000
 _THREADS = FOLDS  # Each fold builds its indexes on one thread, so that they are the same on every machine.
 
 
@@ -83,7 +84,7 @@ class Folds:
         def ask(pair: tuple[Gallery, Gallery], scatter: projection.Scatter) -> np.ndarray:
             project = scatter.projection(setting.projection)
             patches = gallery_patches(project, pair[0].features.__getitem__, pair[0].labels, setting.merge)
-            return PatchVotes.build(project, patches, pair[0].labels, CellIndex).scores(pair[1].features, setting)
+            return PatchVotes.build(project, patches, pair[0].labels, CellIndex.build).scores(pair[1].features, setting)
 
         with ThreadPoolExecutor(_THREADS) as pool:
             return np.concatenate(list(pool.map(ask, self.pairs, self.scatters)))
@@ -118,7 +119,8 @@ def validate(gallery: Gallery, plan: Plan, unknown_rate: float) -> Validation:
 def default_settings(gallery: Gallery, unknown_rate: float) -> Settings:
     # Where only lightness parts two classes, it must outweigh a network that is sure of what it sees in the noise.
     colour = ColourSetting(2.0, True) if needs_lightness(gallery) else ColourSetting()
-    settings = Settings(colour=colour, unknown_rate=unknown_rate)
+    is_large = sum(len(each.windows) for each in gallery.features) > _MOST_GRAPH_PATCHES
+    settings = Settings(index="cells" if is_large else "graph", colour=colour, unknown_rate=unknown_rate)
     return settings if unknown_rate else replace(settings, unknown_threshold=unknown_threshold(np.zeros(0), 0))
 
 
@@ -188,7 +190,7 @@ def _choose_prototypes(folds: Folds) -> tuple[PrototypeSetting, np.ndarray]:
 
 
 def choose_colour(folds: Folds, fused: np.ndarray, default: ColourSetting) -> ColourSetting:
-    """Colour counts if it tells classes apart by itself and costs nothing.
+    """Colour counts if it tells classes apart by itself and costs nothing, or if it gains beyond noise.
 
     It wins a tie even where the network is never wrong, because it also makes a new tint unknown. Lightness moves
     with exposure, so it must gain something, unless `default` has it.
@@ -196,13 +198,15 @@ def choose_colour(folds: Folds, fused: np.ndarray, default: ColourSetting) -> Co
     judge = folds.judge
     if len(np.unique(judge.labels)) < 2 or len(judge.labels) < LEAST_QUERIES:
         return default
-    merits = {}
+    merits, without = {}, judge.merits(fused)
     for lightness in (default.lightness, not default.lightness):
         alone = folds.colours(lightness)[0]
-        if judge.beats_chance(alone):
-            for setting in (ColourSetting(weight, lightness) for weight in _COLOUR_WEIGHTS):
-                merits[setting] = judge.mean(judge.merits(with_colour(fused, alone, setting)))
-        merits.setdefault(ColourSetting(0.0), judge.mean(judge.merits(fused)))
+        for setting in (ColourSetting(weight, lightness) for weight in _COLOUR_WEIGHTS):
+            own = judge.merits(with_colour(fused, alone, setting))
+            # One new tint among many classes hardly lifts colour above chance, yet nothing else can tell it.
+            if judge.beats_chance(alone) or judge.beyond_noise(own - without):
+                merits[setting] = judge.mean(own)
+        merits.setdefault(ColourSetting(0.0), judge.mean(without))
     return max(merits, key=lambda setting: round(merits[setting], 9))
 
 

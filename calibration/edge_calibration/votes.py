@@ -2,25 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
+from edge_calibration.cells import CellIndex
 from edge_calibration.features import Features, Gallery
 from edge_calibration.patches import Patches
 from edge_calibration.projection import Projection, Scatter
 from edge_galleries.arrays import softmax
+from edge_galleries.patch_index import PatchIndex
 from edge_galleries.settings import VoteSetting
 
 # A scatter matrix gains nothing from more windows than this.
 _SCATTER_WINDOWS = 30_000
 
-
-class Index(Protocol):
-    def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]: ...
-
-
+Index = PatchIndex | CellIndex
 Indexer = Callable[[np.ndarray], Index]
+INDEXERS: dict[str, Indexer] = {"graph": PatchIndex.build, "cells": CellIndex.build}
 
 
 @dataclass(frozen=True)

@@ -66,3 +66,4 @@ class Settings(Stored, frozen=True):
     confidence: tuple[float, ...] = (0.0, 0.5, -0.5, 0.0)
     unknown_rate: float = 0.02
     unknown_threshold: float = 2.0
+    index: Literal["graph", "cells"] = "graph"  # How patches are searched: by HNSW, or as a large gallery needs.

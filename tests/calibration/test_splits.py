@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_calibration.splits import FOLDS, deal, plan_validation, sample_rows
+from edge_calibration.splits import FOLDS, deal, plan_validation, sample_rows, steady_folds
 
 
 def singles(sizes):
@@ -82,3 +82,26 @@ def test_a_sample_is_as_even_as_the_classes_allow(sizes, count, expected):
 def test_a_sample_takes_every_part_before_a_second_photo_of_any():
     groups = np.repeat(np.arange(10), [91] + [1] * 9)
     assert groups[sample_rows(np.zeros(100, int), groups, 10)].tolist() == list(range(10))
+
+
+def hands_of(labels, groups, lots):
+    nothing, hands = np.zeros(len(labels), bool), np.full(len(labels), -1)
+    for fold in steady_folds(labels, groups, lots, nothing, nothing):
+        assert set(labels[fold.reference]) == set(labels)
+        assert not set(groups[fold.reference]) & set(groups[fold.queries])
+        hands[fold.queries] = fold.queries[0]
+    return hands
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_steady_folds_keep_groups_whole_and_every_class_to_fit_on(seed):
+    random = np.random.default_rng(seed)
+    labels, groups = (np.unique(random.integers(most, size=30), return_inverse=True)[1] for most in (8, 20))
+    assert (hands_of(labels, groups, random.integers(2**32, size=30)) >= 0).any()
+
+
+def test_an_edit_leaves_the_other_photos_in_their_steady_folds():
+    labels, lots = np.repeat([0, 1, 2, 0, 3], [40, 7, 2, 3, 10]), np.random.default_rng(0).integers(2**32, size=62)
+    before = hands_of(labels[:49], np.arange(49), lots[:49])
+    assert (before >= 0).all()
+    assert (hands_of(labels, np.arange(62), lots)[:49] == before).all()

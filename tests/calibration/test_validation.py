@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from calibration.synthetic import GREY, gallery
-from edge_calibration.features import Gallery
+from edge_calibration.features import Features, Gallery
 from edge_calibration.metrics import calibration_error, reliability
 from edge_calibration.recogniser import Recogniser
 from edge_calibration.splits import plan_validation
@@ -76,6 +76,19 @@ def test_easy_data_keeps_the_simplest_settings():
     chosen, default = validated(gallery([20] * 4)).settings, Settings()
     assert (chosen.votes, chosen.prototypes, chosen.fusion) == (default.votes, default.prototypes, default.fusion)
     assert chosen.colour.weight == 0
+
+
+def test_an_index_is_compacted_only_as_far_as_validation_allows():
+    assert validated(gallery([40] * 4)).settings.votes.merge == 0.05
+    assert validated(interleaved()).settings.votes.merge < 0.05
+
+
+def interleaved():
+    """Two classes that take turns round a circle, so that only close neighbours tell them apart."""
+    labels, angles = np.arange(600) // 25 % 2, np.linspace(0, 2 * np.pi, 600, endpoint=False)
+    looks = np.pad(np.stack([np.cos(angles), np.sin(angles)], axis=1), ((0, 0), (0, 2))).astype(np.float32)
+    features = [Features.of(np.tile(look, (1, 4, 1)), np.arange(3), (0, 0, 5)) for look in looks]
+    return Gallery(features, labels, np.arange(600))
 
 
 def test_classes_of_many_looks_get_many_prototypes():

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_calibration.cells import CellIndex
 from edge_calibration.features import SCALES, Features, Gallery
 from edge_calibration.patches import gallery_patches
 from edge_calibration.projection import Projection
 from edge_calibration.recogniser import Recogniser, fitted_projection
-from edge_calibration.votes import PatchVotes
+from edge_calibration.votes import INDEXERS, Index, PatchVotes
 from edge_galleries.arrays import Arrays, unpack
 from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
@@ -27,9 +28,10 @@ log = logging.getLogger(__name__)
 
 # Each version has its own indexes. Beyond those last used, the cache keeps no more than this.
 _KEPT_BYTES = 2**30
-_KEPT_VERSIONS = 3
+_KEPT_FILES = 3 * (1 + 2 * len(SCALES))  # Those of three versions.
+_GRAPH = ".hnsw"
 
-Search = tuple[list[PatchIndex], Arrays]  # For each scale, an index and its `origins`; and the `wholes`.
+Search = tuple[list[Index], Arrays]  # For each scale, an index and its `origins`; and the `wholes`.
 
 
 def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.ndarray:
@@ -50,8 +52,8 @@ def load_recogniser(store: Store, recognition: Recognition) -> Recogniser:
     fitted, labels = unpack(store.read(recognition.arrays)), class_numbers(recognition.photos, recognition.labels)
     projection = fitted_projection(fitted, "window")
     # By content, so that a version that returns under a new number finds its indexes.
-    files = [(photo.vectors, photo.label) for photo in recognition.photos]
-    entry = Entry("search", recognition.arrays, recognition.settings.votes, files, installed_version("hnswlib"))
+    files, settings = [(photo.vectors, photo.label) for photo in recognition.photos], recognition.settings
+    entry = Entry("search", recognition.arrays, settings.votes, settings.index, files, installed_version("hnswlib"))
     if not (search := _read(entry, projection)):
         log.info("Building the patch indexes, once for this bundle and machine.")
         with one_blas_thread():
@@ -59,7 +61,7 @@ def load_recogniser(store: Store, recognition: Recognition) -> Recogniser:
         _write(entry, search)
     indexes, arrays = search
     votes = PatchVotes(projection, indexes, [arrays[f"origins{scale}"] for scale in range(len(SCALES))], labels)
-    return Recogniser(recognition.settings, labels, fitted, votes, arrays["wholes"])
+    return Recogniser(settings, labels, fitted, votes, arrays["wholes"])
 
 
 def _build(store: Store, recognition: Recognition, projection: Projection, labels: np.ndarray) -> Search:
@@ -73,34 +75,43 @@ def _build(store: Store, recognition: Recognition, projection: Projection, label
 
     patches = gallery_patches(projection, read, labels, recognition.settings.votes.merge)
     arrays = {f"origins{scale}": each.origins for scale, each in enumerate(patches)}
-    # The largest first, and each scale's vectors are let go once its graph holds them.
-    indexes = [PatchIndex.build(patches.pop().vectors) for _ in SCALES]
+    # The largest first, and each scale's vectors are let go once its index holds them.
+    indexes = [INDEXERS[recognition.settings.index](patches.pop().vectors) for _ in SCALES]
     return indexes[::-1], {**arrays, "wholes": wholes}
 
 
-def _graph_files(entry: Entry) -> list[Path]:
-    return [entry.path.with_suffix(f".{scale}.hnsw") for scale in range(len(SCALES))]
+def _scale_entries(entry: Entry) -> list[Entry]:
+    """Each index has its own, since an entry is in memory twice while it is read or written."""
+    return [Entry("search", entry.path.name, scale) for scale in range(len(SCALES))]
 
 
 def _read(entry: Entry, projection: Projection) -> Search | None:
-    if (arrays := entry.read()) is None:
-        return None
-    indexes = []
-    for path, checksum in zip(_graph_files(entry), arrays["checksums"].tolist(), strict=True):
+    indexes: list[Index] = []
+    for each in _scale_entries(entry)[::-1]:
+        if (arrays := each.read()) is None:
+            return None
+        if "checksum" not in arrays:
+            indexes.append(CellIndex(**arrays))
+            continue
+        graph = each.path.with_suffix(_GRAPH)
         try:
-            indexes.append(PatchIndex.load(path, projection.matrix.shape[1], checksum))
+            indexes.append(PatchIndex.load(graph, projection.matrix.shape[1], int(arrays["checksum"])))
         except OSError:
             return None
         with contextlib.suppress(OSError):
-            os.utime(path)
-    return indexes, arrays
+            os.utime(graph)
+    return (indexes[::-1], arrays) if (arrays := entry.read()) else None
 
 
 def _write(entry: Entry, search: Search) -> None:
     indexes, arrays = search
     try:
-        checksums = [index.save(path) for index, path in zip(indexes, _graph_files(entry), strict=True)]
-        entry.write({**arrays, "checksums": np.array(checksums, np.uint32)})
+        for index, each in zip(indexes, _scale_entries(entry), strict=True):
+            if isinstance(index, CellIndex):
+                each.write(vars(index))
+            else:
+                each.write({"checksum": np.array(index.save(each.path.with_suffix(_GRAPH)))})
+        entry.write(arrays)
         _forget_oldest(entry.path.parent)
     except OSError as error:
         log.debug("Not cached: %s", error)
@@ -110,5 +121,5 @@ def _forget_oldest(folder: Path) -> None:
     files, total = [(path, path.stat()) for path in folder.iterdir()], 0
     for number, (path, status) in enumerate(sorted(files, key=lambda file: -file[1].st_mtime_ns)):
         total += status.st_size
-        if total > _KEPT_BYTES and number >= _KEPT_VERSIONS * (1 + len(SCALES)):
+        if total > _KEPT_BYTES and number >= _KEPT_FILES:
             path.unlink()
