@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
 from mqtt_broker import free_port, listens, program, wait_for
 
 ACCESS_KEY, SECRET_KEY = "station", "not-for-any-log"
+_ASSIGN = "dir/assign?collection=bundles"
 
 
 class S3Server:
@@ -20,7 +22,7 @@ class S3Server:
     url = "s3://bundles"
 
     def __init__(self, folder):
-        self.folder, self.process = Path(folder), None
+        self.folder, self.process, self._filled = Path(folder), None, False
         self.folder.mkdir(parents=True, exist_ok=True)
         names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
         ports = set()
@@ -38,6 +40,16 @@ class S3Server:
         (self.folder / "s3.json").write_text(json.dumps({"identities": identities}))
 
     def start(self):
+        """Returns once it can store objects, which is 15 idle seconds after `launch`."""
+        if not self.process:
+            self.launch()
+        try:
+            wait_for(self._ready, 120)
+        except BaseException:
+            self.stop()
+            raise
+
+    def launch(self):
         options = {
             "dir": ".",
             "ip": "127.0.0.1",
@@ -59,11 +71,6 @@ class S3Server:
         env = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # It waits 15 s before it makes a second volume.
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(arguments, cwd=self.folder, env=env, stdout=log, stderr=log)
-        try:
-            wait_for(self._ready, 120)
-        except BaseException:
-            self.stop()
-            raise
 
     def stop(self):
         if self.process:
@@ -75,15 +82,17 @@ class S3Server:
                     path.unlink()
 
     def _ready(self):
-        """It listens before it can store anything, so a file is put in the bucket, which also makes it."""
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        if not all(listens(self._ports[name]) for name in ("filer.port", "s3.port")):
-            return False
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        address = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/bundles/ready"
+        if not self._filled:  # This makes the bucket and its volume.
+            self._filled = self._asks("filer.port", "PUT", "buckets/bundles/ready", b"ready" * 1000)
+        return self._filled and listens(self._ports["s3.port"]) and self._asks("master.port", "GET", _ASSIGN)
+
+    def _asks(self, port, method, path, data=None):
+        request = urllib.request.Request(f"http://127.0.0.1:{self._ports[port]}/{path}", data, method=method)
         try:
-            direct.open(urllib.request.Request(address, b"ready" * 1000, method="PUT"), timeout=30).close()
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30).close()
         except OSError:
+            time.sleep(0.1)
             return False
         return True
 

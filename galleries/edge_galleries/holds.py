@@ -34,7 +34,7 @@ def is_held(root: Path, manifest: Manifest) -> bool:
         if sys.platform == "win32":
             path.rename(path)  # Windows refuses while the file is open.
         else:
-            with path.open("r+b") as file:  # NFS gives this lock only to a writer.
+            with path.open("r+b" if os.access(path, os.W_OK) else "rb") as file:  # NFS locks only for a writer.
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError | PermissionError)

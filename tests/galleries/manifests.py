@@ -1,5 +1,8 @@
 """The one place where tests build a manifest, so that a new field is added once."""
 
+import errno
+from pathlib import Path
+
 import numpy as np
 
 from edge_galleries.arrays import pack
@@ -49,3 +52,14 @@ def contents(root):
     """Every file's bytes, less the lock, which some systems remove on release."""
     paths = (path for path in root.rglob("*") if path.is_file() and path.name != ".bundle.lock")
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+
+
+def fill_the_disk_at(monkeypatch, folder):
+    write_bytes = Path.write_bytes
+
+    def write(path, data):
+        if path.parent.name == folder:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write_bytes(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", write)

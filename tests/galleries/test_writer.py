@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from threading import Event
 
 import filelock
@@ -19,7 +18,7 @@ from edge_galleries.history import HISTORY, KEPT_VERSIONS
 from edge_galleries.manifest import FOLDERS, FORMAT, NewerFormatError
 from edge_galleries.versions import versions
 from edge_galleries.writer import writing
-from galleries.manifests import contents, export, manifest
+from galleries.manifests import contents, export, fill_the_disk_at, manifest
 
 # The steps of an export, by the folder that each writes to. The last makes the version current.
 STEPS = ["photos", "arrays", "versions", "bundle"]
@@ -28,17 +27,6 @@ STEPS = ["photos", "arrays", "versions", "bundle"]
 @pytest.fixture
 def root(tmp_path):
     return tmp_path / "bundle"
-
-
-def fill_the_disk_at(monkeypatch, folder):
-    write_bytes = Path.write_bytes
-
-    def write(path, data):
-        if path.parent.name == folder:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write_bytes(path, data)
-
-    monkeypatch.setattr(Path, "write_bytes", write)
 
 
 def test_a_file_is_named_by_its_content_and_never_rewritten(root):

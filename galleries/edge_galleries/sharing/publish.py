@@ -55,7 +55,6 @@ def publish(
     bundle, manifest_file = _open(root)
     history = read_history(root, bundle.manifest)
     with store.lock():
-        require_turn = _claim(store)
         latest, earlier = store.get(LATEST, MOST_LATEST_BYTES), []
         try:
             earlier = verify(latest, key.public_key(), store.name) if latest is not None else []
@@ -66,6 +65,7 @@ def publish(
         except InputError as error:
             if not force:
                 raise InputError(f"{error} {_FORCE}") from error
+        require_turn = _claim(store)
         present, moved = store.pieces(), Moved()
         listing = Listing(bundle.manifest, manifest_file, _upload(bundle, store, present, moved))
         # The bundle's own count comes into it, so that a stick and a bucket agree on which version is newer.

@@ -81,10 +81,10 @@ class Follower:
     def _switch(self, writer: Writer, releases: list[Release], listing: Listing) -> Manifest:
         release, published, before = releases[0], listing.manifest, writer.history()
         history = before.accept(Accepted(key_id(self._trust), release.number, Step.of(published)))
-        writer.record(published, listing.data)
         last, current = before.accepted and before.accepted.step.id, writer.previous
         if current and release.id in (current.id, last):  # Nothing new, so a rollback stands.
             writer.verify(current.as_base().files())
+            writer.record(published, listing.data)
             writer.remember(history)
             return current
         edited, base = current or _last_recorded(writer, before), published.as_base()
@@ -98,6 +98,7 @@ class Follower:
                     self._hopeless = {(edited.id, release.id): reason}
                 raise InputError(reason) from error.__cause__
             if draft is not base:
+                writer.record(published, listing.data)  # So that what the edits remove is not fetched again.
                 manifest, data = stamp(draft, history)
                 return writer.install(data, history.push(Step.of(manifest))).manifest
         return writer.install(listing.data, history.push(Step.of(published))).manifest

@@ -15,7 +15,7 @@ _TIMEOUT_S = 30
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """A station connects only where it was told to."""
 
-    def redirect_request(self, *_: object) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: object) -> None:
         return None
 
 
