@@ -1,5 +1,6 @@
 """The pipeline from a frame to its result."""
 
+import copy
 import os
 import time
 from collections.abc import Iterator
@@ -10,11 +11,13 @@ from typing import cast
 
 import numpy as np
 
-from edge_galleries.bundle import open_bundle
+from edge_galleries.bundle import Bundle, Store, open_bundle
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Box, Shape, View
+from edge_galleries.manifest import Box, Grading, Recognition, Shape, View
 from edge_runtime.canvas import Canvas, decode_for
 from edge_runtime.engines.choice import AUTO
+from edge_runtime.engines.network import Network
+from edge_runtime.engines.untimed import load_like
 from edge_runtime.inputs.camera import Camera, CameraLostError
 from edge_runtime.inputs.depth import BitDepth
 from edge_runtime.inputs.images import ImageFile, check_frame, read_file
@@ -69,19 +72,55 @@ class Inspector:
     ) -> None:
         if top_k < 1:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
-        self.bundle, self.top_k = open_bundle(bundle), top_k
-        manifest = self.bundle.manifest
+        self.top_k, self._engine, self._precision, self._bit_depth = top_k, engine, precision, bit_depth
+        self._explain, self._pictures = explain, pictures
+        self._load(open_bundle(bundle), None)
+
+    def successor(self) -> "Inspector":
+        """One with the same options for the bundle's current version, loaded and tested. This one goes on working.
+
+        The two share the engines of a model that has not changed.
+        """
+        new = copy.copy(self)
+        new._load(open_bundle(self.bundle.root), self)
+        new.warm()
+        if new.surfaces:
+            new.surfaces.self_test(new.bundle)
+        return new
+
+    def _load(self, bundle: Bundle, before: "Inspector | None") -> None:
+        self.bundle, manifest = bundle, bundle.manifest
         gallery, grading, self.view = manifest.recognition, manifest.roughness, manifest.view
         self.labels = gallery.labels if gallery else ()
         self.grades = grading.settings.grades.names if grading else ()  # From smooth to rough.
         self.gives_ra = bool(grading and grading.settings.grades.limits)
-        self.new_depth = partial(BitDepth, bit_depth, at_least=self.view.bit_depth)
+        self.new_depth = partial(BitDepth, self._bit_depth, at_least=self.view.bit_depth)
         self._depth = self.new_depth()
-        self.surfaces = gallery and Surfaces(self.bundle, gallery, engine, precision, top_k, explain, pictures)
-        if gallery and grading and precision not in manifest.models[grading.model].precisions:
+        self.surfaces: Surfaces | None = gallery and self._load_surfaces(gallery, before)
+        self.grader: Grader | None = grading and self._load_grader(grading, before)
+        self.networks: list[Network] = [part.network for part in (self.surfaces, self.grader) if part]
+        for network in self.networks:
+            network.store = Store(bundle.root)  # It may outlive this version, whose files a Bundle keeps from pruning.
+
+    def _load_surfaces(self, gallery: Recognition, before: "Inspector | None") -> Surfaces:
+        load = partial(Surfaces, self.bundle, gallery, top_k=self.top_k, explain=self._explain, pictures=self._pictures)
+        if not before:
+            return load(self._engine, self._precision)
+        model, running = self.bundle.manifest.models[gallery.model], before.networks[0]
+        if running.model == model:
+            return load(self._engine, self._precision, network=running)
+        return load_like(running, model, self._engine, self._precision, load)
+
+    def _load_grader(self, grading: Grading, before: "Inspector | None") -> Grader:
+        model, precision = self.bundle.manifest.models[grading.model], self._precision
+        if self.surfaces and precision not in model.precisions:
             precision = AUTO  # MTFE-Net seldom passes the gate in INT8, and that must not stop the embedder.
-        self.grader = grading and Grader(self.bundle, grading, engine, precision)
-        self.networks = [part.network for part in (self.surfaces, self.grader) if part]
+        if not before:
+            return Grader(self.bundle, grading, self._engine, precision)
+        old = before.grader
+        if old and (old.grading, old.network.model, before.view.region) == (grading, model, self.view.region):
+            return old
+        return load_like(before.networks[-1], model, self._engine, precision, partial(Grader, self.bundle, grading))
 
     def require_view(self, region: Box | None, tiles: Shape | None) -> None:
         """Refuses a line.yaml that would see frames in another way than the bundle saw its photos."""

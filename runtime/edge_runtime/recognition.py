@@ -1,5 +1,6 @@
 """Which surface a frame shows (RAGL-MR), from the canvases of its tiles."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import announce, choose
 from edge_runtime.engines.gate import DeviceGate
+from edge_runtime.engines.network import Network
 from edge_runtime.explain import Explainer, NearPatch
 from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.gallery.loading import load_recogniser
@@ -23,11 +25,13 @@ from edge_runtime.machine import one_blas_thread
 from edge_runtime.quality import Quality
 from edge_runtime.results import Result, Tile, top_candidates
 
+log = logging.getLogger(__name__)
+
 Nearest = Callable[[], list[NearPatch]]
 
 
 class Surfaces:
-    """A bundle's embedder and gallery, ready to run. Threads may share it."""
+    """A bundle's embedder and gallery, ready to run. Threads may share it. `network` is that embedder, if loaded."""
 
     def __init__(
         self,
@@ -38,15 +42,26 @@ class Surfaces:
         top_k: int,
         explain: bool,
         pictures: str | os.PathLike[str] | None,
+        network: Network | None = None,
     ) -> None:
         self.gallery, self._top_k, self._explains = gallery, top_k, explain or bool(pictures)
-        gate = DeviceGate(bundle, GalleryExam.stored(bundle, gallery))
-        self.network = choose(bundle, bundle.manifest.models[gallery.model], engine, precision, gate)
-        announce(self.network, engine)
+        if network is None:
+            gate = DeviceGate(bundle, GalleryExam.stored(bundle, gallery))
+            network = choose(bundle, bundle.manifest.models[gallery.model], engine, precision, gate)
+            announce(network, engine)
+        self.network = network
         self.recogniser = load_recogniser(bundle, gallery)
         self._quality = Quality(gallery.photos)
         self._explainer = Explainer(bundle, gallery, self.recogniser, top_k, pictures)
         self._searching = threading.Lock()
+        self._unexplained = False
+
+    def self_test(self, bundle: Bundle) -> None:
+        """Takes a gallery photo through the engine and the search, so that no frame is the first to try them."""
+        answers = self.recognise(self.embed([Canvas.stored(bundle, self.gallery.photos[-1])]))
+        numbers = (answers.scores, answers.confidence, answers.novelty)
+        if answers.scores.shape != (1, len(self.gallery.labels)) or any(np.isnan(each).any() for each in numbers):
+            raise InputError("It failed its self-test: one of its own photos does not get a score for each class.")
 
     def embed(self, canvases: list[Canvas]) -> list[Features]:
         return [canvas_features(self.network, canvas) for canvas in canvases]
@@ -70,7 +85,12 @@ class Surfaces:
             tiles=[self._tile(*each, answers) for each in enumerate(canvases)] if len(canvases) > 1 else [],
         )
         if self._explains:
-            result = self._explainer.explain(result, canvases[worst], features[worst], answers, worst)
+            try:
+                result = self._explainer.explain(result, canvases[worst], features[worst], answers, worst)
+            except InputError as error:  # The gallery's photos were pruned with this version. The answer stands.
+                if not self._unexplained:
+                    log.warning("Some results have no explanation. %s", error)
+                self._unexplained = True
         return result, lambda: self._explainer.nearest(canvases[worst], features[worst])
 
     def check_quality(self, canvases: list[Canvas], answers: Answers) -> None:

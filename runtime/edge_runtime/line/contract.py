@@ -3,11 +3,12 @@
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from edge_runtime.inspector import Inspector, Nearest
+from edge_runtime.line.recipes import Recipes
 from edge_runtime.results import Result
 
 
@@ -25,6 +26,7 @@ class Shot:
     result: Result
     pixels: np.ndarray | None  # The whole frame, if there was one. Nobody may change it.
     nearest: Nearest = list
+    recipes: Recipes | None = None  # Those of the version that inspected it.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Health:
     outputs: dict[str, str | None] = field(default_factory=dict)
     frames: dict[str, int] = field(default_factory=dict)  # Inspected so far by each camera, with the empty belt's.
     dropped: dict[str, int] = field(default_factory=dict)
+    published: int = 0  # The store's number of the running version or of its base, if that came by sync.
+    waiting: str | None = None  # A new version that is loaded, and has not yet taken over.
+    bundle_fault: str | None = None  # Why the bundle's newest version is not used.
 
     @property
     def ready(self) -> bool:
@@ -56,10 +61,17 @@ class Health:
 class Line(Protocol):
     """Any thread may call it."""
 
-    inspector: Inspector
     recipes: tuple[str, ...]  # In the order of line.yaml.
     takes_requests: bool
     per_part: bool  # Whether an outcome is a part that went by, so that the empty belt makes none.
+    swaps_when_told: bool
+
+    @property
+    def inspector(self) -> Inspector:
+        """That of the version that is running now."""
+
+    def swap(self) -> None:
+        """Returns at once. A version that is waiting takes over before the next frame, part or request."""
 
     def request(self, request: Request) -> Future[Outcome]:
         """Returns at once. The future always gets an outcome, by the deadline, and every output gets it too."""
@@ -73,6 +85,11 @@ class Line(Protocol):
     def health(self) -> Health: ...
 
 
+def versions_of(line: Line, health: Health) -> dict[str, str | None]:
+    """As the health check, the live view and MQTT give them."""
+    return {"bundle": line.inspector.bundle.version, "waiting": health.waiting, "bundle_fault": health.bundle_fault}
+
+
 class Output(AbstractContextManager["Output"], Protocol):
     """Entering raises InputError if it can never work, as when its port is taken. Leaving flushes it, in seconds."""
 
@@ -84,3 +101,10 @@ class Output(AbstractContextManager["Output"], Protocol):
 
     def send(self, outcome: Outcome) -> None:
         """Never waits for a disk or a network, and never raises."""
+
+
+@runtime_checkable
+class Expectant(Protocol):
+    """An output that must know a version's labels before its first result."""
+
+    def expect(self, inspector: Inspector) -> None: ...

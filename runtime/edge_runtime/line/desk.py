@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from edge_runtime.cameras.contract import Frame
 from edge_runtime.line.contract import Outcome, Request, Shot
 from edge_runtime.line.post import POLL_S, STOPPED, Post
+from edge_runtime.line.versions import Version
 
 # Gives each shot its verdict, and the outcome to the request's future and then to the outputs.
 Answer = Callable[[Sequence[Shot], Request, Future[Outcome]], None]
@@ -20,6 +21,7 @@ class Ticket:
     request: Request
     asked: float
     refusal: str | None
+    version: Version  # Every camera's frame is inspected with the one that ran when the request came.
     future: Future[Outcome] = field(default_factory=Future)
     shots: dict[Post, tuple[Frame | None, Future[Shot]]] = field(default_factory=dict)
     closed: bool = False
@@ -37,14 +39,16 @@ class Desk:
         """Whether a request is waiting, or could still come."""
         return bool(self._tickets) or not self._stopping
 
-    def take(self, request: Request, refusal: str | None, hand_on: Callable[[Ticket], None]) -> Future[Outcome]:
+    def take(
+        self, request: Request, refusal: str | None, version: Version, hand_on: Callable[[Ticket], None]
+    ) -> Future[Outcome]:
         """`hand_on` hears of tickets in the order of their times."""
         with self._changed:
             if self._stopping:
                 refusal = refusal or "The station is stopping."
             if not refusal and sum(not each.refusal for each in self._tickets) >= self._most:
                 refusal = f"{self._most} requests are waiting already, which is the limit."
-            ticket = Ticket(request, time.monotonic(), refusal)
+            ticket = Ticket(request, time.monotonic(), refusal, version)
             ticket.future.set_running_or_notify_cancel()  # A caller who leaves cannot cancel it.
             hand_on(ticket)
             ticket.closed = at_once = bool(refusal) and (self._stopped or len(self._tickets) > _MOST_REFUSALS)
@@ -114,4 +118,4 @@ class Desk:
         if late and post not in late:
             cause = f"This camera was in time, but {late[0].name} gave no answer"
         reason = f"{cause} within the deadline of {self._deadline_ms:g} ms. {post.feed.fault or ''}"
-        return post.missed(ticket.refusal or reason.strip(), frame)
+        return post.missed(ticket.refusal or reason.strip(), frame, ticket.version)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from edge_galleries.errors import one_line
 from edge_runtime.line.contract import Outcome, Request, Shot
 from edge_runtime.line.post import Post
-from edge_runtime.line.recipes import Recipes
+from edge_runtime.line.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -20,15 +20,16 @@ _UNMATCHED = (
 
 
 class Dispatch:
-    def __init__(self, recipes: Recipes, posts: Sequence[Post]) -> None:
+    def __init__(self, versions: Versions, posts: Sequence[Post]) -> None:
         self.receivers: list[Callable[[Outcome], None]] = []
-        self._recipes, self._posts = recipes, posts
+        self._versions, self._posts = versions, posts
         self._broken: set[int] = set()
         self._in_order = threading.RLock()  # Every receiver hears the same order.
 
     def verdict(self, shot: Shot, request: Request | None = None) -> Shot:
         result = replace(shot.result, part=request.part) if request else shot.result
-        return replace(shot, result=self._recipes.judge(result, request.recipe if request else None))
+        recipes = shot.recipes or self._versions.current.recipes
+        return replace(shot, result=recipes.judge(result, request.recipe if request else None))
 
     def judge(self, post: Post, shot: Shot) -> Shot:
         """By the default recipe. It becomes the camera's latest."""

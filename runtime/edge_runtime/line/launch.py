@@ -56,6 +56,7 @@ class Launch:
             # A file's camera may come up after the station does. One that was typed has somebody there to mend it.
             station = Station(inspector, settings, folder=self._folder, on_outcome=terminal.show, must_open=typed)
             _check_requests(settings)
+        del inspector  # Or the first version would stay in memory for good.
         return terminal.run(station)
 
     @property

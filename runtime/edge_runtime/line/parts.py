@@ -71,6 +71,11 @@ class Parts:
         self._reported = self._seen_since_report = False
         self._advised = trigger.edge_frames
 
+    @property
+    def between(self) -> bool:
+        """Whether no part is in view that could still pass. A belt that never looks empty may need a new version."""
+        return not self._part or self._reported
+
     def see(self, camera: str, shot: Shot, now: float, fault: bool = False) -> list[Shot]:
         blind = shot.result.status == "not_inspected"
         if not blind:

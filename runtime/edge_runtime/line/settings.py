@@ -73,6 +73,7 @@ class LineSettings(_Section, frozen=True):
     default_recipe: _Name | None = None
     outputs: OutputSettings = msgspec.field(default_factory=OutputSettings)
     serve: WebSettings | None = None
+    swap: Literal["auto", "manual"] = "auto"  # When a new version of the bundle takes over.
     hung_s: Annotated[float, Meta(gt=0, le=3600)] = 10  # An inspection that takes longer is given up.
 
     def __post_init__(self) -> None:

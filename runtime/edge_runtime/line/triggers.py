@@ -18,6 +18,8 @@ from edge_runtime.line.dispatch import Dispatch
 from edge_runtime.line.pairing import Pairing, Pairs
 from edge_runtime.line.parts import Parts
 from edge_runtime.line.post import POLL_S, Post, finished
+from edge_runtime.line.versions import Versions
+from edge_runtime.line.worker import Worker
 
 _LAST_CALL_S = 0.25  # A doubtful pairing is decided this long before the deadline at most, so that it is not late.
 _BLIND_S, _BLIND_GAPS = 0.5, 3  # A live camera's longest pause between inspected frames, if above its usual ones.
@@ -43,19 +45,20 @@ class Free:
 
 
 class PerPart(Free):
-    def __init__(self, dispatch: Dispatch, parts: Parts) -> None:
+    def __init__(self, dispatch: Dispatch, parts: Parts, versions: Versions, worker: Worker) -> None:
         super().__init__(dispatch)
+        self._versions, self._worker = versions, worker
         self._parts, self._lock = parts, threading.Lock()
         self._taken: dict[Post, deque[float]] = defaultdict(lambda: deque(maxlen=10))
 
     def step(self, post: Post) -> bool:
+        if self._versions.due and self._parts.between:
+            with self._worker.turn(), self._lock:  # With the turn, no camera holds a shot that could begin a part.
+                if self._parts.between:
+                    self._versions.switch()
         if frame := post.read(POLL_S):
-            shot = self._dispatch.judge(post, post.inspect(frame))
-            if post.feed.live and (pause := self._pause_before(post, frame)):
-                reason = f"{post.name} saw nothing for {pause:.1f} s, so a part may have gone by."
-                blind = self._dispatch.verdict(post.missed(reason))
-                self._update(lambda: self._parts.see(post.name, blind, time.monotonic()))
-            self._update(lambda: self._parts.see(post.name, shot, time.monotonic(), fault=frame.fault))
+            with post.inspecting(frame) as shot:
+                self._see(post, frame, self._dispatch.judge(post, shot))
         elif post.feed.ended:
             self._update(lambda: self._parts.end(post.name))
         if not post.feed.recorded:  # A recording ends by itself, and the clock says nothing about its belt.
@@ -64,6 +67,13 @@ class PerPart(Free):
 
     def finish(self) -> None:
         self._update(self._parts.stop)
+
+    def _see(self, post: Post, frame: Frame, shot: Shot) -> None:
+        if post.feed.live and (pause := self._pause_before(post, frame)):
+            reason = f"{post.name} saw nothing for {pause:.1f} s, so a part may have gone by."
+            blind = self._dispatch.verdict(post.missed(reason))
+            self._update(lambda: self._parts.see(post.name, blind, time.monotonic()))
+        self._update(lambda: self._parts.see(post.name, shot, time.monotonic(), fault=frame.fault))
 
     def _pause_before(self, post: Post, frame: Frame) -> float:
         """Seconds, or 0. A pause that is too short to be a fault can still hide a part, or the gap between two."""
@@ -116,11 +126,11 @@ class OnRequest(Free):
         while not ticket.closed:
             reason = post.feed.fault or (f"{post.name} has ended." if post.feed.ended else None)
             if reason:
-                self._desk.fill(ticket, post, finished(post.missed(reason)))
+                self._desk.fill(ticket, post, finished(post.missed(reason, None, ticket.version)))
                 return False
             frame = post.read(POLL_S, after=ticket.asked)
             if frame and not frame.fault:
-                self._desk.fill(ticket, post, post.start(frame), frame)
+                self._desk.fill(ticket, post, post.start(frame, ticket.version), frame)
                 break
         return True
 
@@ -141,7 +151,7 @@ class OnRequest(Free):
                 with self._lock:
                     pairing.ask(ticket, ticket.asked)
                 if fault := post.feed.fault:
-                    self._desk.fill(ticket, post, finished(post.missed(fault)))
+                    self._desk.fill(ticket, post, finished(post.missed(fault, None, ticket.version)))
         if frame and shot and not frame.fault:
             self._hand_out(post, lambda: pairing.arrive((frame, shot), frame.taken))
             return True
@@ -158,7 +168,9 @@ class OnRequest(Free):
             if not seen:
                 continue
             frame, shot = seen
-            if ticket:
+            if ticket and shot.result.bundle != ticket.version.name:  # The version changed after the request.
+                self._desk.fill(ticket, post, post.start(frame, ticket.version), frame)
+            elif ticket:
                 self._desk.fill(ticket, post, finished(shot), frame)
             else:
                 self._dispatch.report_unmatched(post, shot)

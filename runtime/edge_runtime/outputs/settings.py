@@ -54,7 +54,7 @@ class MqttSettings(_Section, frozen=True):
         fixed = re.sub(rf"\{{({'|'.join(TOPIC_FIELDS)})\}}", "", self.results)
         if re.search(r"[+#{}\x00-\x1f\x7f-\x9f]", fixed):
             raise ValueError(f"`results` cannot hold + or #, and its fields in braces are {', '.join(TOPIC_FIELDS)}")
-        if self.results.split("/")[0] in ("", "echo", "status", "trigger") or self.results.startswith("{"):
+        if self.results.split("/")[0] in ("", "echo", "status", "swap", "trigger") or self.results.startswith("{"):
             raise ValueError("`results` must start with a word of its own, as result/{camera} does")
         if self.password and self.password_file:
             raise ValueError("give `password` or `password_file`, not both")

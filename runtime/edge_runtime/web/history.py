@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from edge_runtime.line.contract import Outcome, Shot
 from edge_runtime.results import Result
 from edge_runtime.web.pictures import Picture
+from edge_runtime.web.shelf import Shelf
 
 MOST_REJECTS = 4
 _THUMBNAIL_AREA = 160 * 120
@@ -25,14 +26,15 @@ class Decision:
 class Reject:
     result: Result
     picture: Picture | None
+    frame: str | None = None  # Its key on the shelf, where it can be taught.
     count: int = 1  # Frames in a row that failed alike. Listed apart, they would flush the rest in a second.
 
 
 class History:
     """Threads may share it. With `per_part`, each outcome is a part of its own."""
 
-    def __init__(self, per_part: bool) -> None:
-        self._per_part = per_part
+    def __init__(self, per_part: bool, shelf: Shelf | None) -> None:
+        self._per_part, self._shelf = per_part, shelf
         self._lock = threading.Lock()
         self._decisions: dict[str, Decision] = {}
         self._rejects: deque[Reject] = deque(maxlen=MOST_REJECTS)
@@ -50,7 +52,7 @@ class History:
                     if run and not outcome.request and self._continues(run, shot, now - self._decisions[camera].at):
                         run.count += 1
                     else:
-                        run = Reject(shot.result, _thumbnail(shot))
+                        run = Reject(shot.result, _thumbnail(shot), self._shelf.keep(shot) if self._shelf else None)
                         self._rejects.append(run)
                     self._runs[camera] = run
                 self._decisions[camera] = Decision(shot, now, passed)
@@ -58,7 +60,9 @@ class History:
     def read(self) -> tuple[dict[str, Decision], list[Reject], dict[str, int]]:
         """Each camera's last decision, the rejects from the newest, and the outcomes by verdict."""
         with self._lock:
-            return dict(self._decisions), [replace(each) for each in reversed(self._rejects)], dict(self._totals)
+            kept = self._shelf or ()
+            rejects = [replace(each, frame=each.frame if each.frame in kept else None) for each in self._rejects]
+            return dict(self._decisions), rejects[::-1], dict(self._totals)
 
     def _continues(self, run: Reject, shot: Shot, gap: float) -> bool:
         still_lost = shot.pixels is None and run.picture is None
@@ -71,4 +75,4 @@ def _thumbnail(shot: Shot) -> Picture | None:
 
 def kind(result: Result) -> tuple[object, ...]:
     """Equal for frames that an operator would call the same."""
-    return result.status, result.verdict, result.part, [each.label for each in result.top_k[:1]]
+    return result.status, result.verdict, result.part, result.bundle, [each.label for each in result.top_k[:1]]

@@ -52,6 +52,12 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         health = self._line.health()
         yield InfoMetricFamily("surface_edge_bundle", "The bundle.", {"version": self._line.inspector.bundle.version})
+        for name, text, value in (
+            ("published_number", "The store's number of the running version, or of its base.", health.published),
+            ("waiting", "1 while a new version is loaded and has not taken over.", health.waiting is not None),
+            ("refused", "1 while the bundle's newest version cannot be used.", health.bundle_fault is not None),
+        ):
+            yield GaugeMetricFamily(f"surface_edge_bundle_{name}", text, value)
         yield GaugeMetricFamily("surface_edge_ready", "1 if the line runs and every camera is up.", health.ready)
         for thing, faults in (("camera", health.cameras), ("output", health.outputs)):
             up = GaugeMetricFamily(f"surface_edge_{thing}_up", f"1 if the {thing} has no fault.", labels=[thing])

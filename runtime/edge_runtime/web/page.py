@@ -10,7 +10,9 @@ from aiohttp import web
 class Page:
     def __init__(self) -> None:
         folder = resources.files("edge_runtime.web") / "static"
-        html, style, script = ((folder / f"view.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+        names = "view.html", "view.css", "view.js", "teach.js"
+        html, style, *scripts = ((folder / name).read_text("utf-8") for name in names)
+        script = "".join(scripts)
         self._html = html.replace("/* view.css */", style).replace("/* view.js */", script)
         self._policy = (
             f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "

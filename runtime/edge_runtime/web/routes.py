@@ -9,12 +9,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from edge_galleries.errors import InputError, one_line
-from edge_runtime.line.contract import Line
+from edge_runtime.line.contract import Line, versions_of
 from edge_runtime.web.access import admit
 from edge_runtime.web.answers import RefusalError, answer
+from edge_runtime.web.lessons import Lessons
 from edge_runtime.web.metrics import Metrics
 from edge_runtime.web.page import Page
-from edge_runtime.web.triggers import LARGEST_BODY, trigger
+from edge_runtime.web.triggers import LARGEST_BODY, swap, trigger
 from edge_runtime.web.uploads import Uploads
 from edge_runtime.web.view import View
 
@@ -31,7 +32,7 @@ _HEADERS = {
 
 
 def new_application(
-    line: Line, token: str | None, uploads: Uploads, metrics: Metrics, view: View, drawer: Executor
+    line: Line, token: str | None, uploads: Uploads, lessons: Lessons, metrics: Metrics, view: View, drawer: Executor
 ) -> web.Application:
     page = Page()
 
@@ -45,7 +46,7 @@ def new_application(
     async def health(request: web.Request) -> web.Response:
         now = line.health()
         fields = {"ready": now.ready, "running": now.running, "cameras": now.cameras, "outputs": now.outputs}
-        return answer(fields | {"bundle": line.inspector.bundle.version}, 200 if now.ready else 503)
+        return answer(fields | versions_of(line, now), 200 if now.ready else 503)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -67,6 +68,9 @@ def new_application(
             web.get("/metrics", metrics.scrape),
             web.post("/trigger", partial(trigger, line), expect_handler=_not_yet),
             web.post("/inspect", uploads.inspect, expect_handler=_not_yet),
+            web.post("/swap", partial(swap, line), expect_handler=_not_yet),
+            web.get("/teach", lessons.open),
+            web.post("/teach", lessons.teach, expect_handler=_not_yet),
         ]
     )
     return application
@@ -89,7 +93,7 @@ def _refuse(request: web.Request, error: Exception, page: Page) -> web.Response:
         allowed = error.headers["Allow"]
         return answer({"error": f"This path takes only {allowed}."}, 405, {"Allow": allowed})
     if isinstance(error, web.HTTPNotFound):
-        return answer({"error": "The paths are /, /trigger, /inspect, /health and /metrics."}, 404)
+        return answer({"error": "The paths are /, /trigger, /inspect, /swap, /health and /metrics."}, 404)
     if isinstance(error, ConnectionError | web.RequestPayloadError):
         return answer({"error": "The request's body is damaged or cut short."}, 400)
     log.error("Answering %s failed: %s", request.path, one_line(repr(error), 200))

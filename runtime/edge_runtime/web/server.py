@@ -13,9 +13,11 @@ from edge_galleries.errors import InputError
 from edge_runtime.line.contract import Line, Outcome
 from edge_runtime.web.access import token_for
 from edge_runtime.web.history import History
+from edge_runtime.web.lessons import Lessons
 from edge_runtime.web.metrics import Metrics
 from edge_runtime.web.routes import new_application
 from edge_runtime.web.settings import WebSettings
+from edge_runtime.web.shelf import Shelf
 from edge_runtime.web.uploads import Uploads
 from edge_runtime.web.view import View
 
@@ -39,7 +41,8 @@ class WebServer:
         self._settings, self._line = settings, line
         self._family, self._address = _resolve(settings)
         self._token = token_for(settings, self._address[0])
-        self._history, self._metrics = History(line.per_part), Metrics(line)
+        self._shelf = Shelf() if settings.teach else None
+        self._history, self._metrics = History(line.per_part, self._shelf), Metrics(line)
         self.url = ""
 
     def send(self, outcome: Outcome) -> None:
@@ -52,8 +55,8 @@ class WebServer:
             inspecting, drawing = ThreadPoolExecutor(1, "upload"), stack.enter_context(ThreadPoolExecutor(1, "view"))
             stack.callback(inspecting.shutdown, wait=False)  # The other outputs' flush must not wait for an upload.
             uploads = Uploads(self._line, inspecting, self._settings.upload_mb)
-            view = View(self._line, self._history)
-            application = new_application(self._line, self._token, uploads, self._metrics, view, drawing)
+            view, lessons = View(self._line, self._history), Lessons(self._line, self._shelf)
+            application = new_application(self._line, self._token, uploads, lessons, self._metrics, view, drawing)
 
             loop = stack.enter_context(contextlib.closing(asyncio.new_event_loop()))
             thread = threading.Thread(target=loop.run_forever, name="web", daemon=True)

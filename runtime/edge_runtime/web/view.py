@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from edge_galleries.errors import InputError
-from edge_runtime.line.contract import Health, Line, Shot
+from edge_runtime.line.contract import Health, Line, Shot, versions_of
 from edge_runtime.results import Result
 from edge_runtime.web.history import Decision, History, Reject, kind
 from edge_runtime.web.pictures import Picture
@@ -59,14 +59,13 @@ class View:
             camera = self._camera(name, panel, health, decisions.get(name), latest.get(name))
             patches = [each | {side: refer(each[side]) for side in ("window", "patch")} for each in panel.patches]
             cameras.append(camera | {"picture": refer(panel.picture), "size": panel.size, "patches": patches})
-        bundle = self._line.inspector.bundle
         return {
-            "bundle": bundle.version,
-            "region": bundle.manifest.view.region,
+            **versions_of(self._line, health),
+            "region": self._line.inspector.bundle.manifest.view.region,
             "cameras": cameras,
             "outputs": health.outputs,
             "totals": totals,
-            "rejects": [_describe(each) | {"picture": refer(each.picture)} for each in rejects],
+            "rejects": [_describe(each) | {"picture": refer(each.picture), "frame": each.frame} for each in rejects],
             "pictures": pictures,
         }
 

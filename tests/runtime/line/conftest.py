@@ -70,8 +70,9 @@ def line(tiny, config, stripes, monkeypatch):
         feeds.append(HandFed(settings, stripes))
         return feeds[-1]
 
-    def start(text):
-        made = station.Station(tiny, read_config(config(text)), on_outcome=heard.append)
+    def start(text, inspector=tiny):
+        path = config(text)
+        made = station.Station(inspector, read_config(path), folder=path.parent, on_outcome=heard.append)
         made.feeds, made.heard = feeds, heard
         return made
 

@@ -195,8 +195,9 @@ def test_what_cannot_be_inspected_is_answered_at_once(line):
 
 def test_an_unexpected_error_in_judging_costs_one_request(line, monkeypatch):
     with line(on_request("wired")) as station:
-        judge = station._recipes.judge
-        monkeypatch.setattr(station._recipes, "judge", lambda result, name: 1 / 0 if name else judge(result))
+        recipes = station._versions.current.recipes
+        judge = recipes.judge
+        monkeypatch.setattr(recipes, "judge", lambda result, name: 1 / 0 if name else judge(result))
         futures = [station.request(Request("a", "up")), station.request(Request("b"))]
         station.feeds[0].show("upright", "upright")
         assert [(only(each).part, only(each).status) for each in futures] == [("a", "not_inspected"), ("b", "ok")]

@@ -18,6 +18,7 @@ class SmallLine:
 
     def __init__(self):
         self.inspector = SimpleNamespace(labels=("oak", "steel"), grades=("N6", "N7"))
+        self.inspector.bundle, self.swaps_when_told = SimpleNamespace(version="3f9c01ab"), False
         self.recipes, self.takes_requests, self.per_part = ("coarse", "fine"), True, False
         self.running, self.cameras = True, {"top": None}
         self.outputs, self.requests, self.pending, self.slow = [], [], [], False

@@ -2,19 +2,25 @@
 
 import http.server
 import re
+import shutil
 import threading
 from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from edge_galleries.manifest import View
+from edge_runtime import Inspector
+from edge_runtime.line.config import read_config
 from edge_runtime.line.contract import Request
+from edge_runtime.line.station import Station
 from edge_runtime.results import Candidate, RoughestWindow, Roughness, Tile
 from edge_runtime.web import view
 from mqtt_broker import program
 from runtime.web.small_line import TOKEN, stripes
+from support import ROOT, save
 
 expect.set_options(timeout=30_000)
 
@@ -200,3 +206,31 @@ def test_the_stations_own_page_may_upload_and_trigger(line, page):
         list(png),
     )
     assert (source, line.files, line.requests) == ("é; 1.png", [png], [Request("é 1")])
+
+
+def test_an_operator_teaches_a_reject_and_the_line_then_passes_it(page, tmp_path):
+    root = shutil.copytree(ROOT / "tests/stored/format-1/bundle", tmp_path / "bundle")
+    (tmp_path / "line.yaml").write_text(f"cameras: [inbox]\nserve: {{port: 0, teach: true, token: {TOKEN}}}")
+    markup = '<img src=x onerror="document.title=1">'
+    checks = (np.indices((32, 32, 3)).sum(axis=0) // 2 % 2 * (200, 60, 20) + 30).astype(np.uint8)
+    save(tmp_path / "inbox/1.png", checks)
+    with Station(
+        Inspector(root, engine="onnxruntime"), read_config(tmp_path / "line.yaml"), folder=tmp_path
+    ) as station:
+        page.goto(f"{station.outputs[0].url}/#token={TOKEN}")
+        page.get_by_role("button", name="Teach").click()
+        page.locator("#teach-label").fill("level")
+        expect(page.locator("#teach-go")).to_have_text("Add to this class")
+        page.locator("#teach-label").fill(markup)
+        page.get_by_role("button", name="Make a new class").click()
+        save(tmp_path / "inbox/2.png", stripes())
+        expect(page.locator("#totals")).to_have_text("1 passed · 1 failed")
+        expect(page.locator("#teach-note")).to_contain_text("is running")
+        expect(page.locator("#teach-effect")).to_contain_text(markup)
+        page.get_by_role("button", name="Close").click()
+        save(tmp_path / "inbox/3.png", checks)
+        expect(page.locator(".top-k .label").first).to_have_text(markup)
+        expect(page.locator(".word")).to_have_text("PASS")
+        (root / "manifest.json").unlink()
+        expect(page.locator("#bundle-fault")).to_contain_text(f"the station keeps {station.inspector.bundle.version}")
+    assert page.title() == "surface-edge"

@@ -15,6 +15,7 @@ from edge_runtime.outputs.modbus.registers import (
     CONTROL,
     INPUTS,
     PART_NUMBER,
+    SWAP,
     Flag,
     part_registers,
     read_request,
@@ -58,6 +59,8 @@ class Handshake:
             rising = inputs[CONTROL] & ~self._inputs[CONTROL] & 1
             if rising and (self._stopped or not self._triggers):
                 return False
+            if inputs[CONTROL] & ~self._inputs[CONTROL] & SWAP:  # First, so that one write can do both.
+                self._line.swap()
             self._inputs = inputs
             if not rising:
                 return True
@@ -87,10 +90,11 @@ class Handshake:
                 self._beats = int((now - self._started) / BEAT_S)
             self._held = {name: each for name, each in self._held.items() if alive and now < each.until}
             ready, cameras = alive and health.ready, list(health.cameras)
-            contents = [self._results(block, ready, cameras) if block else self._inputs for block in blocks]
+            news = health.waiting is not None
+            contents = [self._results(block, ready, news, cameras) if block else self._inputs for block in blocks]
         return [register for content in contents for register in content + [0] * (BLOCK - len(content))]
 
-    def _results(self, block: int, ready: bool, cameras: list[str]) -> list[int]:
+    def _results(self, block: int, ready: bool, news: bool, cameras: list[str]) -> list[int]:
         """Block 1 is the line's, and 2 is the first camera's."""
         names = cameras if block == 1 else cameras[block - 2 : block - 1]
         held = [self._held[name] for name in names if name in self._held]
@@ -106,6 +110,7 @@ class Handshake:
             Flag.HEARTBEAT: self._beats % 2,
             Flag.FAIL: bool(failed),
             Flag.TRIGGER: triggered,
+            Flag.NEW_VERSION: news,
         }
         count = self._outcomes if block == 1 else sum(self._counts[name] for name in names)
         counters = (each % 2**16 for each in (self._beats, count, self._overruns))

@@ -10,6 +10,7 @@ from edge_runtime.results import Result, Roughness
 
 BLOCK = 100  # The PLC writes the first block. The second has the line's result, and each later one a camera's.
 CONTROL, RECIPE, PART_NUMBER, PART_TEXT, INPUTS = 0, 1, 2, 4, 20
+SWAP = 2  # A bit of CONTROL, beside the trigger's.
 TEXT_BYTES = 2 * (INPUTS - PART_TEXT)
 STATUSES = {"ok": 1, "unknown": 2, "not_inspected": 3}
 
@@ -22,6 +23,7 @@ class Flag(IntFlag):
     HEARTBEAT = 16
     FAIL = 32
     TRIGGER = 64
+    NEW_VERSION = 128
 
 
 def read_request(inputs: Sequence[int], recipes: Sequence[str]) -> Request:

@@ -17,6 +17,7 @@ from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from edge_galleries.errors import InputError
+from edge_runtime.inspector import Inspector
 from edge_runtime.line.contract import Line, Outcome, Shot
 from edge_runtime.outputs.faults import LOSS_SHOWS_S, Faults
 from edge_runtime.outputs.modbus.handshake import Handshake
@@ -63,6 +64,7 @@ class Modbus:
         self._numberer = Worker(
             self._number, self._faults, f"New names read as 0 until {settings.numbers_file} has them"
         )
+        self._numbering = threading.Lock()
         self._listening: Future[_Server] = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="modbus", daemon=True)
 
@@ -74,6 +76,11 @@ class Modbus:
     def send(self, outcome: Outcome) -> None:
         # A request has its deadline. Otherwise a PLC takes a result for that of the part that is there now.
         self._handshake.show(outcome if self._line.takes_requests else Outcome(tuple(map(self._fresh, outcome.shots))))
+
+    def expect(self, inspector: Inspector) -> None:
+        if not self._settings.numbers:
+            with contextlib.suppress(OSError):  # The numberer meets it too, and reports it.
+                self._extend(inspector.labels, inspector.grades)
 
     def __enter__(self) -> "Modbus":
         fixed = self._settings.numbers
@@ -110,7 +117,12 @@ class Modbus:
                 "numbers", f"These read as 0, because `numbers` lacks them: {', '.join(unnumbered[:10])}."
             )
         else:
-            self._handshake.numbers = extend_numbers(self._numbers_file, self._handshake.numbers, labels, grades)
+            self._extend(labels, grades)
+
+    def _extend(self, labels: tuple[str, ...], grades: tuple[str, ...]) -> None:
+        with self._numbering:
+            if missing(known := self._handshake.numbers, labels, grades):
+                self._handshake.numbers = extend_numbers(self._numbers_file, known, labels, grades)
 
     async def _serve(self) -> None:
         host, port = self._settings.host, self._settings.port

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from paho.mqtt.client import MQTTMessage
 
-from edge_runtime.line.contract import Line, Outcome
+from edge_runtime.line.contract import Line, Outcome, versions_of
 from edge_runtime.outputs.faults import LOSS_SHOWS_S, Faults, cause
 from edge_runtime.outputs.mqtt.access import Access
 from edge_runtime.outputs.mqtt.backlog import Backlog, BacklogFile
@@ -39,6 +39,8 @@ class Mqtt:
         self._settings, self._line = settings, line
         self._status, self._trigger, self._echoes = (f"{settings.topic}/{end}" for end in ("status", "trigger", "echo"))
         self._listens = settings.triggers and line.takes_requests
+        self._swap = f"{settings.topic}/swap"
+        self._topics = [self._trigger, self._echoes] * self._listens + [self._swap] * line.swaps_when_told
         self._access = Access(settings, folder, keep_session=self._listens)
         self._max_age = settings.max_trigger_age_ms / 1000
         self._echo, self._triggers = Echo(self._max_age, settings.settle_s), Triggers(self._max_age)
@@ -100,7 +102,7 @@ class Mqtt:
             self._echo.restart(after_outage=after_outage)
             try:
                 with contextlib.closing(Link(self._backlog, self._receive, self._woken)) as link:
-                    link.open(self._access, (self._status, _OFFLINE), [self._trigger, self._echoes] * self._listens)
+                    link.open(self._access, (self._status, _OFFLINE), self._topics)
                     self._serve(link)
                     self._finish(link)
                 return
@@ -149,9 +151,12 @@ class Mqtt:
     def _judge(self, link: Link, now: float) -> None:
         if link.waited > _SLOW_S:
             self._faults.report("broker", "The broker is not acknowledging messages.")
+        elif link.denied and not self._listens:
+            self._faults.report("broker", f"Switching versions needs the right to read {self._swap}.")
         elif link.denied or now - self._echo.missing_since > 2 * _SLOW_S:
+            read = " and ".join(topic for topic in self._topics if topic != self._echoes)
             self._faults.report(
-                "broker", f"Triggers need the right to read {self._trigger}, and to read and write {self._echoes}."
+                "broker", f"Triggers need the right to read {read}, and to read and write {self._echoes}."
             )
         else:
             self._faults.clear("broker")
@@ -163,6 +168,7 @@ class Mqtt:
             "ready": health.ready and (not self._listens or self._echo.vouches(now)),
             "cameras": health.cameras,
             "outputs": health.outputs,
+            **versions_of(self._line, health),
             "run": self._run,
             "given_up": self.given_up,
             "repeated_triggers": self._triggers.repeats,
@@ -175,8 +181,10 @@ class Mqtt:
         now, payload = time.monotonic(), bytes(message.payload)
         if message.topic == self._echoes:
             self._echo.receive(payload, now)
-        elif message.topic == self._trigger and message.retain:
-            log.warning("A retained message on %s is ignored. Send triggers without the retain flag.", self._trigger)
+        elif message.topic in self._topics and message.retain:
+            log.warning("A retained message on %s is ignored. Send it without the retain flag.", message.topic)
+        elif message.topic == self._swap:
+            self._line.swap()
         elif message.topic == self._trigger:
             vouched = self._echo.vouches(now) and not message.dup
             if request := self._triggers.request(payload, vouched=vouched, now=time.time()):

@@ -156,6 +156,8 @@ function drawReject(item, reject, several) {
   write(item, ".when", listed([reject.part && time, several && reject.camera, run]));
   write(item, ".why", reject.why);
   set(item, "title", reject.why);
+  item.querySelector("button").hidden = !reject.frame;
+  item.reject = reject;
 }
 
 function draw(state) {
@@ -175,13 +177,16 @@ function draw(state) {
   });
   const { pass = 0, fail = 0 } = state.totals;
   write(document, "#totals", pass + fail ? `${pass.toLocaleString()} passed · ${fail.toLocaleString()} failed` : "");
-  write(document, "#bundle", `bundle ${state.bundle}`);
+  write(document, "#bundle", listed([`bundle ${state.bundle}`, state.waiting && `${state.waiting} is waiting`]));
+  write(document, "#bundle-fault", state.bundle_fault);
+  drawLesson(state);
   write(document, "#clock", clock.format(new Date()));
 }
 
 function blank(link, word = "", reason = "") {
   set(document.body, "data-link", link);
   byId("cameras").replaceChildren();
+  if (link === "locked") byId("teach").close();
   write(document, "#down-word", word);
   write(document, "#down-why", reason);
 }
@@ -191,10 +196,12 @@ function disconnected() {
   blank("down", "NO CONNECTION", `The station ${since}. Trying again.`);
 }
 
+// A header cannot hold just any letter, and a mistyped token must come back as refused.
+const credentials = () => (token ? { Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}` } : {});
+
 async function poll() {
   const response = await fetch(`state?have=${[...pictures.keys()]}`, {
-    // A header cannot hold just any letter, and a mistyped token must come back as refused.
-    headers: token ? { Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}` } : {},
+    headers: credentials(),
     signal: AbortSignal.timeout(SILENCE_MS),
   });
   const state = await response.json();
@@ -231,8 +238,10 @@ addEventListener("hashchange", takeTokenFromAddress);
 // A hidden page asks for nothing, so it must not come back with the verdict that it had.
 document.addEventListener("visibilitychange", () => document.hidden && blank("down", "CONNECTING"));
 
-takeTokenFromAddress();
-for (;;) {
+async function keepPolling() {
   if (!document.hidden) await poll().catch(disconnected);
-  await new Promise((wake) => setTimeout(wake, POLL_MS));
+  setTimeout(keepPolling, POLL_MS);
 }
+
+takeTokenFromAddress();
+keepPolling();
