@@ -32,7 +32,7 @@ case $kind in
 esac
 wheels pip # Debian and Ubuntu come without it.
 
-cp "$deploy"/{install.sh,install-service.sh,surface-edge.service,line.yaml} "$kit"
+cp "$deploy"/{install.sh,install-service.sh,surface-edge.service,surface-edge-sync.service,line.yaml} "$kit"
 echo "$kind" >"$kit/kind"
 "$python" -c 'import sysconfig as s; print(s.get_python_version(), s.get_platform())' >"$kit/python"
 cd "$kit"

@@ -43,6 +43,15 @@ def test_compose_accepts_each_kind_and_opens_nothing_to_the_network(kind):
     assert f"make-kit.sh {kind} " in Path(build["context"], build["dockerfile"]).read_text()
 
 
+def test_the_sync_service_writes_the_stations_bundle_as_its_user():
+    done = compose("sync", SURFACE_EDGE_STORE="s3://bundles", AWS_ACCESS_KEY_ID="station")
+    assert (done.returncode, done.stderr) == (0, "")
+    station, sync = (json.loads(done.stdout)["services"][name] for name in ("station", "sync"))
+    assert (sync["user"], sync["image"], sync["volumes"][0]) == (station["user"], station["image"], *station["volumes"])
+    assert not sync["volumes"][0].get("read_only")
+    assert {name for name, value in sync["environment"].items() if value} == {"SURFACE_EDGE_STORE", "AWS_ACCESS_KEY_ID"}
+
+
 @pytest.mark.parametrize("secret", ["SURFACE_EDGE_TOKEN", "MQTT_PASSWORD"])
 def test_compose_has_no_default_secret(secret):
     done = compose(**{secret: ""})

@@ -31,6 +31,7 @@ def verify(folder, text):
 
 def test_systemd_finds_no_fault_in_it(tmp_path):
     assert verify(tmp_path, UNIT) == (0, [])
+    assert verify(tmp_path, (DEPLOY / "surface-edge-sync.service").read_text()) == (0, [])
     assert verify(tmp_path, UNIT.replace("WatchdogSec", "WatchdogSeconds"))[1]  # It only warns, so we must look.
 
 
@@ -44,8 +45,8 @@ def test_its_command_runs_the_shipped_line_and_feeds_the_watchdog(tmp_path):
     environment = {"HOME": str(tmp_path), "NOTIFY_SOCKET": f"@surface-edge-test-{port}", "SURFACE_EDGE_TOKEN": TOKEN}
     command = shlex.split(unit["Service"]["ExecStart"].replace("/opt/surface-edge/bin", BIN))
 
-    def healthy(**changes):
-        check = [sys.executable, DEPLOY / "healthcheck.py", str(port)]
+    def healthy(*options, **changes):
+        check = [sys.executable, DEPLOY / "healthcheck.py", str(port), *options]
         return subprocess.run(check, env=environment | changes, capture_output=True).returncode == 0
 
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
@@ -57,10 +58,13 @@ def test_its_command_runs_the_shipped_line_and_feeds_the_watchdog(tmp_path):
                 wait_for(healthy)
                 assert not healthy(SURFACE_EDGE_TOKEN="")
                 wait_for((tmp_path / "results.jsonl").read_text)
+                shutil.rmtree(tmp_path / "inbox")
+                wait_for(lambda: not healthy())
+                assert healthy("--running")  # A lost camera must not make Kubernetes restart it.
             finally:
                 station.terminate()
     assert station.returncode == 0
-    assert json.loads((tmp_path / "results.jsonl").read_text())["camera"] == "top"
+    assert json.loads((tmp_path / "results.jsonl").read_text().splitlines()[0])["camera"] == "top"
     assert not healthy()
 
 
@@ -73,9 +77,11 @@ def test_installing_it_makes_its_user_and_keeps_the_settings_that_are_there(tmp_
     assert (user[0], int(user[2]), user[5]) == ("surface-edge", config.stat().st_uid, "/var/lib/surface-edge")
     groups = [line.split(":") for line in (tmp_path / "etc/group").read_text().splitlines()]
     assert {group[0] for group in groups if group[3] == "surface-edge"} == {"video", "render", "plugdev"}
-    assert stat.S_IMODE(secrets.stat().st_mode) == 0o600
+    store = tmp_path / "etc/surface-edge-sync.env"
+    assert stat.S_IMODE(secrets.stat().st_mode) == stat.S_IMODE(store.stat().st_mode) == 0o600
+    assert len(list(tmp_path.glob("etc/systemd/system/surface-edge*.service"))) == 2
 
-    for path in (config, secrets):
+    for path in (config, secrets, store):
         path.write_text("mine")
     subprocess.run([DEPLOY / "install-service.sh", tmp_path], check=True, capture_output=True)
-    assert config.read_text() == secrets.read_text() == "mine"
+    assert config.read_text() == secrets.read_text() == store.read_text() == "mine"
