@@ -20,7 +20,7 @@ _IF_STOPPED = "The bundle is whole. edge-gallery list shows whether the change w
 
 
 def add(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Images, folders or tables.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Images, folders or tables.")],
     label: Annotated[str | None, typer.Option(help="Their class, where no folder or table gives it.")] = None,
     bundle: BundleOption = Path("bundle"),
     bit_depth: BitDepthOption = None,
@@ -39,7 +39,7 @@ def add(
 def remove(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PATH]...", help="Images, folders or tables, or the names or hashes that list shows."),
+        typer.Argument(metavar="PATH", help="Images, folders or tables, or the names or hashes that list shows."),
     ] = None,
     label: Annotated[str | None, typer.Option(help="The class to look in. With no PATH, all of it goes.")] = None,
     bundle: BundleOption = Path("bundle"),
