@@ -122,7 +122,7 @@ def trials(start: Path, arguments: list[str], options: argparse.Namespace, rng: 
     clean = must(trial, arguments)
     growth, new = free - shutil.disk_usage(trial).free, gallery(trial, arguments)
     assert new != old
-    for number in range(options.kills + options.fills):
+    while (number := counts.total()) < options.kills + options.fills:
         shutil.rmtree(trial), shutil.copytree(start, trial)
         killing, operation = number < options.kills, rng.randrange(clean.operations)
         if killing and number % 2:
@@ -133,6 +133,8 @@ def trials(start: Path, arguments: list[str], options: argparse.Namespace, rng: 
             ballast.write_bytes(bytes(shutil.disk_usage(trial).free - rng.randrange(growth)))
             done = run(trial, arguments)
             ballast.unlink()
+        if killing and done.status == 0:
+            continue  # The kill came too late to count.
         said = killing or done.status == 0 or (done.status == 2 and "space" in done.output)
         assert said, f"{arguments[0]}, trial {number}: {done.output}"
         found = gallery(trial, arguments)
@@ -141,7 +143,7 @@ def trials(start: Path, arguments: list[str], options: argparse.Namespace, rng: 
         must(trial, arguments)
         assert gallery(trial, arguments) == new, f"{arguments[0]}, trial {number}: a second try did not finish it"
         what = "killed" if killing else "full disk"
-        counts[f"{what}, {'ended by itself' if done.status == 0 else 'old' if found == old else 'new'}"] += 1
+        counts[f"{what}, {'fitted' if done.status == 0 else 'old' if found == old else 'new'}"] += 1
     shutil.rmtree(start), trial.rename(start)
     return counts
 

@@ -148,6 +148,7 @@ def test_s3_itself_refuses_a_write_over_a_file_that_has_just_changed(bucket, mon
         ({"AWS_SECRET_ACCESS_KEY": ""}, "Set both"),
         ({"AWS_SECRET_ACCESS_KEY": "", "AWS_ACCESS_KEY_ID": ""}, "AccessDenied. Is AWS_ACCESS_KEY_ID set"),
         ({"AWS_ENDPOINT_URL": f"http://me:{SECRET_KEY}@127.0.0.1"}, "must be like"),
+        ({"AWS_ENDPOINT_URL": "http://127.0.0.1:99999"}, "must be like"),
     ],
 )
 def test_wrong_s3_settings_are_named_without_the_secret(fleet, bucket, monkeypatch, changes, cause):

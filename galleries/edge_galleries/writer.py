@@ -48,6 +48,15 @@ class Writer(Store):
     def history(self) -> History:
         return read_history(self.root, current_or_none(self.root))
 
+    def edited(self) -> Manifest | None:
+        """The version whose edits a new base takes over. Where manifest.json is damaged, its copy still has them."""
+        if self.previous:
+            return self.previous
+        history = self.history()
+        with contextlib.suppress(IndexError, InputError, OSError):
+            return history.own(decode_manifest((self.root / history.kept[-1].file).read_bytes(), str(self.root)))
+        return None
+
     def commit(self, content: Manifest) -> Bundle:
         """Makes `content` the current version, with the next number, unless it would not open."""
         history = self.history()

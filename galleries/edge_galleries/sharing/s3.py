@@ -13,6 +13,7 @@ from obstore.store import S3Store
 from edge_galleries.errors import InputError
 from edge_galleries.sharing.contract import MOST_LATEST_BYTES, PIECE_NAME, Target
 
+_ENDPOINT = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w./-]*)?"
 _VARIABLES = {
     "access_key_id": "AWS_ACCESS_KEY_ID",
     "secret_access_key": "AWS_SECRET_ACCESS_KEY",
@@ -32,8 +33,10 @@ def _settings() -> dict[str, Any]:
             settings[key] = value
     if ("access_key_id" in settings) != ("secret_access_key" in settings):
         raise InputError("Set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither for a public bucket.")
-    if "endpoint" in settings and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", settings["endpoint"]):
-        raise InputError("AWS_ENDPOINT_URL must be like https://host:port, with no password in it.")
+    if "endpoint" in settings:  # obstore panics on an address that it cannot parse.
+        url = re.fullmatch(_ENDPOINT, settings["endpoint"])
+        if not url or int(url["port"] or 0) >= 1 << 16:
+            raise InputError("AWS_ENDPOINT_URL must be like https://host:port, with no password in it.")
     # With no key, obstore would ask the cloud's metadata address for one.
     return {**settings, "skip_signature": "access_key_id" not in settings}
 
@@ -41,6 +44,8 @@ def _settings() -> dict[str, Any]:
 class BucketStore(Target):
     def __init__(self, bucket: str, prefix: str) -> None:
         self.name = f"s3://{bucket}/{prefix}".rstrip("/")
+        if prefix and {"", ".", ".."} & set(prefix.split("/")):
+            raise self.failure("opened", "its prefix has a part that is empty, or only dots")
         with self._reporting("opened"):
             self._store = S3Store(
                 bucket,

@@ -1,6 +1,5 @@
 """Bringing a bundle up to a store's latest version, with the station's own edits on top."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from edge_galleries.bundle import Store
 from edge_galleries.errors import InputError
 from edge_galleries.history import Accepted, History, Step, read_history
-from edge_galleries.manifest import Manifest, decode_manifest
+from edge_galleries.manifest import Manifest
 from edge_galleries.sharing.contract import LATEST, MOST_LATEST_BYTES, Moved, Source
 from edge_galleries.sharing.incoming import Incoming, receiving
 from edge_galleries.sharing.keys import key_id
@@ -87,7 +86,7 @@ class Follower:
             writer.record(published, listing.data)
             writer.remember(history)
             return current
-        edited, base = current or _last_recorded(writer, before), published.as_base()
+        edited, base = writer.edited(), published.as_base()
         # A copy of the publisher's bundle has edits too, but the store has had them.
         if edited and edited.edits and edited.id not in {each.id for each in releases}:
             try:
@@ -112,13 +111,6 @@ def _unpack(listing: Listing, incoming: Incoming, writer: Writer) -> int:
         if writer.put(folder, suffix, b"".join(map(incoming.read, listing.files[name]))) != name:
             raise InputError(f"The pieces of {name} do not make that file. Publish again.")
     return len(names)
-
-
-def _last_recorded(writer: Writer, history: History) -> Manifest | None:
-    """Where manifest.json is damaged, its copy still has the edits."""
-    with contextlib.suppress(IndexError, InputError, OSError):
-        return history.own(decode_manifest((writer.root / history.kept[-1].file).read_bytes(), str(writer.root)))
-    return None
 
 
 def _outcome(release: Release, now: Manifest, history: History, moved: Moved) -> Synced:
