@@ -19,7 +19,7 @@ from edge_galleries.manifest import Manifest, Patches, Precision, View
 from edge_galleries.settings import Settings
 from edge_galleries.writer import writing
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
-from edge_runtime.gallery.replay import logged_edits, plan_replay
+from edge_runtime.gallery.replay import plan_replay
 from edge_runtime.inputs.listing import list_photos
 from edge_runtime.inspector import Inspector
 from edge_runtime.machine import one_blas_thread, processor_name
@@ -57,7 +57,7 @@ def export_bundle(
     if trained:
         view = _shared_view(view, trained)
     with writing(Path(out)) as writer, one_blas_thread():
-        logged = logged_edits(writer)
+        logged = edited.edits if (edited := writer.edited()) else ()
         wanted = logged if edits else ()
         if listed:
             source = source or load_source()

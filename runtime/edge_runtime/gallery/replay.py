@@ -1,6 +1,5 @@
 """Making a bundle's edits again over a new base, after a sync or in an export."""
 
-import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from edge_galleries.bundle import Store
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Addition, Box, Edit, Manifest, Removal, StoredPhoto, View, decode_manifest
+from edge_galleries.manifest import Addition, Box, Edit, Manifest, Removal, StoredPhoto, View
 from edge_galleries.writer import Writer
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
 from edge_runtime.gallery.intake import Original, store_photo
@@ -58,17 +57,6 @@ def replay(writer: Writer, edited: Manifest, base: Manifest) -> Manifest:
     if not plan.edits:
         return base
     return replace(draft_over(draft), view=with_depth(base.view, plan.originals), edits=tuple(plan.edits))
-
-
-def logged_edits(writer: Writer) -> tuple[Edit, ...]:
-    """An export is how a damaged manifest.json is mended, and its copy in `versions/` then still has the log."""
-    if writer.previous:
-        return writer.previous.edits
-    history = writer.history()
-    with contextlib.suppress(IndexError, OSError, InputError):
-        record = writer.root / history.kept[-1].file
-        return history.own(decode_manifest(record.read_bytes(), str(writer.root))).edits
-    return ()
 
 
 def plan_replay(store: Store, edits: Sequence[Edit], held: Mapping[str, Labelled], view: View) -> Replay:
