@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/large_gallery.py BUNDLE FOLDER [CLASSES]
 
-BUNDLE lends its embedder. FOLDER keeps the galleries and their cache, so a second run only loads and searches. Each of
-1,000 CLASSES has 1,000 patches. Validation chooses the settings, but no patches are merged, so all are searched.
+BUNDLE lends its embedder. FOLDER keeps the galleries and their cache, so a second run only loads and searches, unless
+the cache was deleted. Each of 1,000 CLASSES has 1,000 patches. Validation chooses the settings, but no patches are
+merged, so all are searched.
 """
 
 import hashlib
@@ -52,7 +53,7 @@ def make(source, root, classes):
     model = replace(model, variants=model.variants[:1])  # Others would be gated against vectors that are made up.
     first = next(photo for photo in before.photos if photo.layout.rows == photo.layout.columns == 1)
     like, photos = stored_features(bundle, first), []
-    with writing(root) as writer:
+    with writing(root) as writer, one_blas_thread():
         for name in {*model.files(), before.arrays, first.copy}:
             writer.put(Path(name).parent.name, Path(name).suffix[1:], bundle.read(name))
         for label, shot in np.ndindex(classes, math.ceil(PATCHES_A_CLASS / len(like.windows))):
@@ -89,17 +90,17 @@ def search(root, classes):
         return "p50 {:.2f} ms, p95 {:.2f} ms".format(*np.percentile(taken, [50, 95]))
 
     with one_blas_thread():
-        figures = {
+        return {
             "Patches searched": f"{sum(map(len, votes.origins)):,} in {votes.projection.matrix.shape[1]} dimensions",
-            "Index": f"{gallery.settings.index}, probing {[int(getattr(each, 'probes', 0)) for each in votes.indexes]}",
+            "Index": gallery.settings.index,
             "Load, with the index cached": f"{loading:.2f} s",
             "Patch search, a frame": times(lambda query: votes.scores(query, setting), frames),
             "The same for unknown surfaces": times(lambda query: votes.scores(query, setting), strangers),
             "All of recognition, a frame": times(recogniser.recognise, frames),
             "Peak memory, with the engine": peak(),
             "Top-1": f"{np.mean(recogniser.recognise(frames).scores.argmax(axis=1) == labels):.1%}",
+            f"Recall of the {setting.neighbours} nearest": f"{recall(bundle, votes, frames):.3f}",
         }
-    return {**figures, f"Recall of the {setting.neighbours} nearest": f"{recall(bundle, votes, frames):.3f}"}
 
 
 def recall(bundle, votes, frames):
@@ -134,11 +135,14 @@ def alone(stage, *arguments):
 def main(source, folder, most=1000):
     os.environ["SURFACE_EDGE_CACHE"] = str(folder / "cache")
     sizes, columns = (most // 10, most), []
+    is_cached = (folder / "cache").exists()
     alone(build, source)  # Times the engines, which a station does only once.
     for classes in sizes:
         root, figures = folder / f"{classes}-classes", {}
         if not (root / MANIFEST).exists():
-            figures = alone(make, source, root, classes) | alone(build, root)
+            figures = alone(make, source, root, classes)
+        if figures or not is_cached:
+            figures |= alone(build, root)
         columns.append(figures | alone(search, root, classes))
     print(f"| | {sizes[0]:,} classes | {sizes[1]:,} classes |\n|---|---|---|")
     for name in columns[1] | columns[0]:
