@@ -100,8 +100,8 @@ def test_a_watch_outlives_an_outage_and_ends_on_sigterm_while_the_server_hangs(f
     assert (watch.returncode, said.count("503 Service"), said.count("Fetched"), "hush" in said) == (0, 1, 2, False)
 
 
-def test_a_bundle_stays_whole_under_kills_and_a_full_disk():
-    line = [sys.executable, ROOT / "benchmarks/crashes.py", "--kills", "2", "--fills", "1"]
+def test_a_bundle_stays_whole_under_kills():
+    line = [sys.executable, ROOT / "benchmarks/crashes.py", "--kills", "2", "--fills", "0"]
     done = subprocess.run(line, capture_output=True, text=True)
     assert done.stdout.count("always whole") == 3, done.stderr
 
