@@ -91,7 +91,7 @@ class Station:
 
 
 def run(folder, bundle, frame, store, env, count=3, rate=5):
-    """Each station's figures."""
+    """Each station's figures. Its seconds count from the start of the publish."""
     shutil.copytree(bundle, folder / "bundle")
     env, png = os.environ | env, cv2.imencode(".png", frame)[1].tobytes()
     gallery("keygen", "key", cwd=folder, env=env)
@@ -118,8 +118,8 @@ def run(folder, bundle, frame, store, env, count=3, rate=5):
         stack.callback(done.set)
         wait_for(lambda: all(len(each.results()) > 10 for each in stations), PATIENCE_S)
         number = stations[0].published()
-        gallery("publish", store, "--key", "key", "--force", cwd=folder, env=env)
         published, seconds = time.monotonic(), {}
+        gallery("publish", store, "--key", "key", "--force", cwd=folder, env=env)
         while len(seconds) < count and time.monotonic() < published + PATIENCE_S:
             time.sleep(0.1)
             for station in stations:

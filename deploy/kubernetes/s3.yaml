@@ -60,6 +60,8 @@ spec:
                 {"name": "station", "actions": ["Read", "List"],
                  "credentials": [{"accessKey": "station", "secretKey": "$READ_KEY"}]}]}
               END
+              # It waits for the server, and leaves a bucket that exists as it is.
+              echo s3.bucket.create -name bundles | weed shell -master=127.0.0.1:9333 &
               exec weed -logtostderr server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false \
                 -master.volumeSizeLimitMB=512 -volume.max=40 \
                 -s3 -s3.config=/tmp/s3.json -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0

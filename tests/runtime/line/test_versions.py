@@ -22,7 +22,7 @@ from edge_runtime.line.contract import Request
 from mqtt_broker import Broker, Peer, free_port, wait_for
 from runtime.outputs.test_modbus import Plc
 from runtime.web.small_line import SmallLine
-from support import ROOT
+from support import ROOT, steel
 
 WIRED = "cameras: [wired]\n"
 TWO = "cameras: [{source: wired, name: a}, {source: wired, name: b}]\n"
@@ -114,6 +114,17 @@ def test_a_new_model_is_loaded_on_the_running_engine_and_nothing_is_timed(start,
         wait_for(lambda: running(station) == second or station.health().bundle_fault)
         new = station.inspector.networks[0]
         assert (see(station).bundle, new is old, new.engine) == (second, False, old.engine)
+
+
+def test_a_grader_is_shared_until_its_model_changes(graded, tmp_path):
+    root = shutil.copytree(graded / "bundle", tmp_path / "bundle")
+    first = Inspector(root)
+    commit(root)
+    second = first.successor()
+    version, third = with_tolerance(root, 0.01), second.successor()
+    assert first.grader is second.grader is not third.grader
+    before, after = (each.inspect(steel(0.8)) for each in (first, third))
+    assert (after.bundle, after.roughness.grade or "none") == (version, before.roughness.grade)
 
 
 def test_a_part_is_judged_by_one_version(start, root):

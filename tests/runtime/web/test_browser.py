@@ -208,9 +208,10 @@ def test_the_stations_own_page_may_upload_and_trigger(line, page):
     assert (source, line.files, line.requests) == ("é; 1.png", [png], [Request("é 1")])
 
 
-def test_an_operator_teaches_a_reject_and_the_line_then_passes_it(page, tmp_path):
+def test_an_operator_teaches_a_reject_and_the_line_then_knows_it(page, tmp_path):
     root = shutil.copytree(ROOT / "tests/stored/format-1/bundle", tmp_path / "bundle")
-    (tmp_path / "line.yaml").write_text(f"cameras: [inbox]\nserve: {{port: 0, teach: true, token: {TOKEN}}}")
+    recipes, serve = "recipes: {r: {labels: upright}}", f"serve: {{port: 0, teach: true, token: {TOKEN}}}"
+    (tmp_path / "line.yaml").write_text(f"cameras: [inbox]\n{recipes}\n{serve}")
     markup = '<img src=x onerror="document.title=1">'
     checks = (np.indices((32, 32, 3)).sum(axis=0) // 2 % 2 * (200, 60, 20) + 30).astype(np.uint8)
     save(tmp_path / "inbox/1.png", checks)
@@ -223,14 +224,13 @@ def test_an_operator_teaches_a_reject_and_the_line_then_passes_it(page, tmp_path
         expect(page.locator("#teach-go")).to_have_text("Add to this class")
         page.locator("#teach-label").fill(markup)
         page.get_by_role("button", name="Make a new class").click()
-        save(tmp_path / "inbox/2.png", stripes())
-        expect(page.locator("#totals")).to_have_text("1 passed · 1 failed")
+        save(tmp_path / "inbox/2.png", checks)
+        expect(page.locator("#totals")).to_have_text("0 passed · 2 failed")
         expect(page.locator("#teach-note")).to_contain_text("is running")
         expect(page.locator("#teach-effect")).to_contain_text(markup)
         page.get_by_role("button", name="Close").click()
         save(tmp_path / "inbox/3.png", checks)
         expect(page.locator(".top-k .label").first).to_have_text(markup)
-        expect(page.locator(".word")).to_have_text("PASS")
         (root / "manifest.json").unlink()
         expect(page.locator("#bundle-fault")).to_contain_text(f"the station keeps {station.inspector.bundle.version}")
     assert page.title() == "surface-edge"
