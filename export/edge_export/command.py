@@ -42,6 +42,7 @@ def export(
     ] = Settings().unknown_rate,
     config: ViewOption = None,
     bit_depth: BitDepthOption = None,
+    edits: Annotated[bool, typer.Option(help="Replay what edge-gallery added to and removed from --out.")] = True,
     arch: Annotated[str | None, _loading("The timm architecture, where the checkpoint does not say.")] = None,
     arch_arg: Annotated[list[str] | None, _loading("An argument of the architecture, as NAME=VALUE.")] = None,
     head: Annotated[Path | None, _loading("A second file, with the projection head.")] = None,
@@ -87,6 +88,7 @@ def export(
             unknown_rate=unknown_rate,
             roughness=roughness,
             view=view,
+            edits=edits,
         )
         for line in (*summary_lines(report), f"Report: {out / REPORT}"):
             print(printable(line))

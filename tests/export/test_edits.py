@@ -1,5 +1,10 @@
+import contextlib
 import shutil
+from unittest import mock
 
+from typer.testing import CliRunner
+
+from edge_export.command import app
 from edge_export.export import export_bundle
 from edge_export.sources import load_source
 from edge_galleries.bundle import read_manifest
@@ -37,7 +42,10 @@ def test_an_export_replays_the_edits_unless_told_not_to(tmp_path):
     shutil.move(tmp_path / "out/red", photos)
     manifest, notes = export()
     assert (len(names(root, "red")), manifest.additions, len(manifest.edits)) == (3, [], 2)
-    manifest, notes = export(edits=False)
+    options = ["--gallery", photos, "--out", root, "--precision", "fp32", "--no-edits"]
+    with mock.patch("edge_export.command.plain_errors", contextlib.nullcontext):  # It would take over the loggers.
+        notes = CliRunner().invoke(app, [str(each) for each in (STORED / "embedder.pt", *options)]).output
+    manifest = read_manifest(root)
     assert (len(manifest.recognition.photos), manifest.edits) == (15, ())
     assert "2 edit(s) were discarded" in notes
 

@@ -24,7 +24,7 @@ _COLUMNS = ["path", "label", "group", "ra"]
 _MOST_NAME_BYTES = 200
 # What some system would refuse, hide or take for a path; and names that Windows and our own table have taken.
 _UNSAFE = re.compile(rf"[^\w .-]|^[\W_]|\.$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)|{TABLE}$).", re.IGNORECASE)
-_PLAIN_CELL = re.compile(r"[^\W\d_].*|[1-9]\d{0,10}|[\w%].*\.png|")
+PLAIN_CELL = re.compile(r"[^\W\d_].*|[1-9]\d{0,10}|[\w%].*\.png|")
 
 
 class PhotoStore:
@@ -32,7 +32,7 @@ class PhotoStore:
 
     def __init__(self, folder: Path, label: str, part: str | None = None, ra_um: float | None = None) -> None:
         self.folder, self.table = folder, folder / TABLE
-        self._label, self._part = _checked(label, "--label"), "" if part is None else _checked(part, "--part")
+        self._label, self._part = checked_name(label, "--label"), "" if part is None else checked_name(part, "--part")
         self._ra_um = ra_um
         if self._has_table():
             self._row("")
@@ -41,7 +41,7 @@ class PhotoStore:
     def add(self, pixels: np.ndarray) -> Path:
         """The whole frame with its own values, at 8 or 16 bits."""
         data = cv2.imencode(".png", pixels)[1].tobytes()
-        start = f"{_file_name(self._label)}/{_file_name(self._part)}{'_' * bool(self._part)}"
+        start = f"{file_name(self._label)}/{file_name(self._part)}{'_' * bool(self._part)}"
         start += f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}"
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".capture.lock"):  # Each of two cameras may be adding to this folder.
@@ -65,7 +65,7 @@ class PhotoStore:
             delimiter, header, out = ",", _COLUMNS, io.StringIO(",".join(_COLUMNS) + "\n")
         cells = {"path": name, "label": self._label, "group": self._part}
         # A spreadsheet shows a cell that starts with a tab as text, be it =1+1 or 007, and our reader trims the tab.
-        cells = {column: cell if _PLAIN_CELL.fullmatch(cell) else f"\t{cell}" for column, cell in cells.items()}
+        cells = {column: cell if PLAIN_CELL.fullmatch(cell) else f"\t{cell}" for column, cell in cells.items()}
         if self._ra_um is not None:
             column = next(filter(column_unit, header), "ra")
             cells[column] = f"{self._ra_um / (column_unit(column) or 1):.9g}"
@@ -98,18 +98,18 @@ class PhotoStore:
                 raise InputError(f"{as_text(self.table)} already has the label {known!r}; spell it the same way.")
 
 
-def _checked(text: str, option: str) -> str:
+def checked_name(text: str, option: str) -> str:
     """As the table's reader will give it back."""
     text = " ".join(as_text(text).split()).strip("\ufeff\u200b\u200e\u200f\u202a\u202c ")
     if not text:
         raise InputError(f"{option} is empty.")
     if any(unicodedata.category(character) == "Cc" for character in text):
         raise InputError(f"{option} holds a control character.")
-    if len(_file_name(text).encode()) > _MOST_NAME_BYTES:
+    if len(file_name(text).encode()) > _MOST_NAME_BYTES:
         raise InputError(f"{option} is too long: the limit is {_MOST_NAME_BYTES} bytes as a file's name.")
     return text
 
 
-def _file_name(text: str) -> str:
+def file_name(text: str) -> str:
     """No two texts get the same one."""
     return _UNSAFE.sub(lambda unsafe: "".join(f"%{byte:02X}" for byte in unsafe[0].encode()), text)

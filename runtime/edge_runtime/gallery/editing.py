@@ -15,7 +15,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.manifest import Addition, Manifest, Recognition, Removal, StoredPhoto
 from edge_galleries.writer import Writer, writing
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
-from edge_runtime.gallery.capture_store import _checked
+from edge_runtime.gallery.capture_store import checked_name
 from edge_runtime.gallery.contents import held_photos, of_class
 from edge_runtime.gallery.effects import Change, class_effects, lookalikes
 from edge_runtime.gallery.intake import Intake, Original, store_photo
@@ -34,7 +34,7 @@ _KEPT = "photos", "orig"  # The folder and suffix of a taught photo's own file, 
 
 def add(root: PathLike, *paths: PathLike, label: str | None = None, bit_depth: int | None = None) -> Change:
     """Images, folders and tables. A photo that cannot be used is left out and named; InputError if all are."""
-    label = None if label is None else _checked(label, "--label")
+    label = None if label is None else checked_name(label, "--label")
     if not _given(paths):
         raise InputError("Give the images, folders or tables to add.")
     with _editing(root) as (writer, manifest):
@@ -45,7 +45,7 @@ def add(root: PathLike, *paths: PathLike, label: str | None = None, bit_depth: i
 
 def teach(root: PathLike, pixels: np.ndarray, label: str, name: str, bits: int | None = None) -> Change:
     """Adds a whole frame, as OpenCV gives it. `bits` is the depth of a 16-bit one."""
-    label, pixels = _checked(label, "The label"), check_frame(pixels)
+    label, pixels = checked_name(label, "The label"), check_frame(pixels)
     with _editing(root) as (writer, manifest):
         # In 8 bits, which is all that any model sees, so that nobody need be told its depth later.
         pixels = BitDepth(bits, at_least=manifest.view.bit_depth).to_8_bits(pixels)

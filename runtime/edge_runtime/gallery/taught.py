@@ -10,7 +10,7 @@ from edge_galleries.bundle import Store, read_manifest
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Addition
 from edge_galleries.versions import own
-from edge_runtime.gallery.capture_store import _PLAIN_CELL, TABLE, _file_name
+from edge_runtime.gallery.capture_store import PLAIN_CELL, TABLE, file_name
 from edge_runtime.gallery.contents import SHORT_HASH
 from edge_runtime.inputs.formats import SUFFIXES
 from edge_runtime.inputs.names import as_text
@@ -38,7 +38,7 @@ def write_taught(root: str | os.PathLike[str], folder: str | os.PathLike[str]) -
     lines = [columns, *([row.get(column, "") for column in columns] for row in rows)]
     # A spreadsheet shows a cell that starts with a tab as text, and our reader trims the tab.
     csv.writer(table, quoting=csv.QUOTE_ALL).writerows(
-        [cell if _PLAIN_CELL.fullmatch(cell) else f"\t{cell}" for cell in line] for line in lines
+        [cell if PLAIN_CELL.fullmatch(cell) else f"\t{cell}" for cell in line] for line in lines
     )
     write_whole(folder / TABLE, table.getvalue().encode("utf-8-sig"), durable=True)
     return additions
@@ -48,5 +48,5 @@ def _path(addition: Addition) -> str:
     """The hash keeps apart two photos of one name, also when several stations' folders are merged."""
     name = PurePosixPath(addition.name)
     stem, suffix = (name.stem, name.suffix) if name.suffix.lower() in SUFFIXES else (name.name, ".png")
-    label, stem = (_file_name(text)[:_LONGEST_NAME].rstrip(". ") for text in (addition.label, stem or "photo"))
+    label, stem = (file_name(text)[:_LONGEST_NAME].rstrip(". ") for text in (addition.label, stem or "photo"))
     return f"{label}/{stem}-{addition.sha256[:SHORT_HASH]}{suffix}"
