@@ -72,7 +72,7 @@ def _recognition_lines(report: Report) -> Iterator[str]:
             f"ECE {card.ece:.3f}, unknown {card.unknown_rate:.1%}."
         )
     else:
-        yield "The accuracy could not be validated. It takes two classes, one of them with three separate photos."
+        yield "The accuracy could not be validated. It takes two classes, one of them with photos of three parts."
 
 
 def _roughness_lines(report: Report) -> Iterator[str]:

@@ -14,6 +14,7 @@ _DETAIL_MARGIN = np.array([0.35, *[0.15] * 6])
 _DETECTOR_MARGIN, _CLEARLY_SPOILED = 0.5, -1.5  # In log-odds.
 _SIZE_MARGIN = 0.75
 _MOST_FAULTY = 0.2  # Of a frame's windows: a glint or a dark corner.
+_MOST_HIDDEN = 0.5  # Of any one window, in white or black, where a rough spot could lie unseen.
 _FAULTS = {
     "bright": "overexposed: it is brighter than the training photos",
     "dark": "underexposed: it is darker than the training photos",
@@ -109,7 +110,8 @@ def judge_windows(measures: np.ndarray, conditions: Conditions) -> tuple[np.ndar
     blamed = ~sound
     if sound.mean() >= 0.5:  # A rough band makes a window odd too, but it adds fine contrast, which blur takes away.
         blamed &= np.isin(faults, ("bright", "dark")) | (finest < np.median(finest[sound]) + 0.1)
-    if blamed.mean() <= _MOST_FAULTY:
+    hidden = np.isin(faults, ("bright", "dark")) & (measures[:, [WHITE, BLACK]].sum(axis=1) > _MOST_HIDDEN)
+    if blamed.mean() <= _MOST_FAULTY and not hidden.any():
         return sound, None
     where = "The frame" if blamed.all() else f"{blamed.mean():.0%} of the frame"
     return sound, f"{where} is {_FAULTS[Counter(faults[blamed].tolist()).most_common(1)[0][0]]}."

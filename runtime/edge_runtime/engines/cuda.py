@@ -33,7 +33,7 @@ class Cuda(Engine):
             ) from None
         if missing := _missing_libraries():
             raise EngineError(
-                f"ONNX Runtime has no CUDA libraries ({missing}). In the project's folder, run: pip install '.[gpu]'"
+                f'ONNX Runtime has no CUDA libraries ({missing}). In the project\'s folder, run: pip install ".[gpu]"'
             )
         if (needed := _cuda_needed()) > driver().newest_cuda[0]:
             raise EngineError(f"ONNX Runtime {version} needs CUDA {needed}. Update the NVIDIA driver of {device}.")

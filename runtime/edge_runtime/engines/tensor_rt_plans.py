@@ -18,7 +18,7 @@ def tensorrt() -> Any:
         import tensorrt
     except (ImportError, OSError) as error:
         raise EngineError(
-            f"TensorRT cannot be loaded ({error}). In the project's folder, run: pip install '.[gpu]'. On a Jetson it"
+            f'TensorRT cannot be loaded ({error}). In the project\'s folder, run: pip install ".[gpu]". On a Jetson it'
             " comes with JetPack: make the virtual environment with --system-site-packages."
         ) from error
     return tensorrt

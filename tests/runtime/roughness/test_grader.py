@@ -86,6 +86,8 @@ def test_a_glint_is_left_out_and_named(grading):
     frame[120:170, 120:170] = 255
     found = grading.inspect(frame).roughness
     assert (found.grade, found.unsound) == ("N6", [(96, 96, 96, 96)])
+    frame[96:192, 96:192] = 0
+    assert "11% of the frame is underexposed" in grading.inspect(frame).reason
 
 
 def test_a_surface_far_beyond_the_samples_gets_no_grade(grading):
