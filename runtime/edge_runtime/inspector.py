@@ -125,7 +125,7 @@ class Inspector:
             yield self._finish(Job(camera.name, number, reason=str(error)))
 
     def prepare(self, frame: Image, source: str | None = None, depth: BitDepth | None = None) -> Job:
-        """All that needs no engine: reading, cutting, resizing and the texture features."""
+        """All that needs no engine: reading, cutting and resizing."""
         path = Path(frame) if isinstance(frame, str | os.PathLike) else None
         job, depth = Job(source or (as_text(path) if path else "frame")), depth or self._depth
         try:
@@ -140,7 +140,7 @@ class Inspector:
                 job.finished("resize")
             if self.grader:
                 job.windows = self.grader.prepare(pixels, region_box(self.view, size))
-                job.finished("texture")
+                job.finished("windows")
         except InputError as error:
             job.reason = str(error)
             job.finished("refuse")

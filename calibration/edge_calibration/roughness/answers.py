@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,9 +33,8 @@ class Graded:
 
 def window_chances(scores: np.ndarray, grades: Grades, calibration: GradeCalibration) -> np.ndarray:
     """(windows, grades): the class scores, joined with the chance that Ra lies within each grade's limits."""
-    every, taught = np.arange(len(grades.names)), calibration.taught
-    between = np.array([np.interp(every, taught, row) for row in np.eye(len(taught))])
-    logits = calibration.class_weight * scores[:, :-1] @ between + _UNTAUGHT * ~np.isin(every, taught)
+    between, handicap = _spread_over(len(grades.names), calibration.taught)
+    logits = calibration.class_weight * scores[:, :-1] @ between + handicap
     if grades.limits:
         edges = np.concatenate([[-1e3], np.log(grades.limits), [1e3]])
         beyond = (edges - scores[:, -1:]) * (math.pi / math.sqrt(3) / calibration.ra_spread)
@@ -42,6 +42,13 @@ def window_chances(scores: np.ndarray, grades: Grades, calibration: GradeCalibra
         mass = np.log(-np.expm1(-np.diff(beyond))) - np.logaddexp(0, beyond[:, :-1]) - np.logaddexp(0, -beyond[:, 1:])
         logits += calibration.ra_weight * mass
     return softmax(logits)
+
+
+@cache
+def _spread_over(grades: int, taught: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """A grade with no photos takes a logit between its neighbours', less a handicap."""
+    every = np.arange(grades)
+    return np.array([np.interp(every, taught, row) for row in np.eye(len(taught))]), _UNTAUGHT * ~np.isin(every, taught)
 
 
 def _sharpened(votes: np.ndarray, calibration: GradeCalibration) -> np.ndarray:

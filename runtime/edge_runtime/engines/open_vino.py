@@ -32,7 +32,7 @@ class OpenVino(Engine):
         self._outputs = [output.any_name for output in compiled.outputs]
 
     def run(self, inputs: Arrays) -> Arrays:
-        return dict(zip(self._outputs, self._request.infer(inputs).to_tuple(), strict=True))
+        return dict(zip(self._outputs, self._request.infer(inputs, share_inputs=True).to_tuple(), strict=True))
 
 
 def _compile(core: Any, *files: Path) -> Any:

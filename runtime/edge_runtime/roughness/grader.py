@@ -1,17 +1,19 @@
 """How rough a frame is."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from edge_calibration.roughness.answers import Graded, grade_frame, range_fault, roughest_window
 from edge_calibration.roughness.conditions import judge_windows, size_fault
 from edge_calibration.roughness.measures import measure_window
-from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Bundle
 from edge_galleries.manifest import Box, Grading
 from edge_runtime.engines.choice import announce, choose
 from edge_runtime.engines.gate import DeviceGate
+from edge_runtime.machine import usable_cores
 from edge_runtime.results import RoughestWindow, Roughness
 from edge_runtime.roughness.gating import WindowExam
 from edge_runtime.roughness.windows import cut_windows, network_inputs, run_windows
@@ -20,7 +22,7 @@ from edge_runtime.roughness.windows import cut_windows, network_inputs, run_wind
 @dataclass(frozen=True)
 class Windows:
     boxes: list[Box]
-    inputs: list[Arrays]
+    pixels: list[np.ndarray]
     sound: np.ndarray  # (windows,) whether each is like those that training saw.
 
 
@@ -33,6 +35,7 @@ class Grader:
         gate = DeviceGate(bundle, WindowExam(bundle, grading))
         self.network = choose(bundle, bundle.manifest.models[grading.model], engine, precision, gate)
         announce(self.network, engine, "Roughness engine")
+        self._helpers = ThreadPoolExecutor(2 if usable_cores() > 2 else 1)
 
     def prepare(self, frame: np.ndarray, region: Box) -> Windows | str:
         """From an 8-bit frame at full resolution: its windows, or why it gets no grade."""
@@ -44,13 +47,15 @@ class Grader:
             return f"The frame's resolution is too low to grade: each side needs {side} pixels."
         boxes, windows = cut_windows(frame, region, side)
         sound, fault = judge_windows(np.array([measure_window(window) for window in windows]), conditions)
-        return fault or Windows(boxes, [network_inputs(window) for window in windows], sound)
+        return fault or Windows(boxes, windows, sound)
 
     def grade(self, windows: Windows | str) -> Roughness:
         if isinstance(windows, str):
             return Roughness(reason=windows)
         grades, calibration = self.settings.grades, self.settings.calibration
-        scores = run_windows(self.network, windows.inputs)["scores"]
+        first, *rest = windows.pixels
+        later = self._helpers.map(network_inputs, rest)  # Their features are made while the engine runs.
+        scores = run_windows(self.network, chain([network_inputs(first)], later))["scores"]
         if fault := range_fault(scores[windows.sound], calibration):
             return Roughness(reason=fault)
         whole, roughest = grade_frame(scores[windows.sound], grades, calibration), None

@@ -1,6 +1,7 @@
 """A frame as square windows at the camera's own resolution, because roughness lives in the finest detail."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -55,7 +56,7 @@ def network_inputs(window: np.ndarray) -> Arrays:
     return {"image": window[None], "texture": texture_features(window)[None]}
 
 
-def run_windows(network: Network, inputs: list[Arrays]) -> Arrays:
+def run_windows(network: Network, inputs: Iterable[Arrays]) -> Arrays:
     """`joined` is (windows, 384), and `scores` is as `edge_calibration.roughness.answers` describes it."""
     runs = [network.run(0, each) for each in inputs]
     outputs = {name: np.concatenate([each[name] for each in runs]) for name in OUTPUTS}
