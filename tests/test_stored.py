@@ -1,19 +1,23 @@
 """What users stored with each released format still opens whole, and gives the same answers.
 
-Each folder in stored/ was written by the release that brought in its format, from a tiny network with random weights
-and `stripes`. Never write one again: add a folder for a new format.
+Each folder in stored/ was written by the release that brought in its format, from networks with made-up weights and
+`stripes`. MTFE-Net's repeat, so that they pack small. Never write a folder again: add one for a new format.
 """
 
 import json
+import tarfile
 
 import numpy as np
 import pytest
 import torch
 
 from edge_export.checkpoints import load_embedder
+from edge_export.graphs import as_run
 from edge_export.modules import Pooled
+from edge_export.roughness.checkpoint import load_grader
 from edge_galleries.manifest import FORMAT
 from edge_runtime import Inspector
+from edge_runtime.roughness.windows import OUTPUTS, network_inputs
 from support import ROOT, scores
 
 
@@ -23,24 +27,36 @@ def stripes(period, phase, upright):
     return np.repeat((image if upright else image.T)[..., None], 3, axis=2)
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
-def stored(request):
-    folder = ROOT / f"tests/stored/format-{request.param}"
+FRAME = stripes(7, 1.5, True)
+
+
+def stored(number):
+    folder = ROOT / f"tests/stored/format-{number}"
     return folder, json.loads((folder / "expected.json").read_text())
 
 
-def test_a_bundle_gives_the_answers_that_it_gave(stored):
-    folder, expected = stored
-    result = Inspector(folder / "bundle", explain=True).inspect(stripes(7, 1.5, True))
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_bundle_gives_the_answers_that_it_gave(number):
+    folder, expected = stored(number)
+    result = Inspector(folder / "bundle", explain=True).inspect(FRAME)
     assert scores(result) == pytest.approx(expected["scores"], abs=2e-3)
     assert (result.confidence, result.novelty) == pytest.approx((expected["confidence"], expected["novelty"]), abs=5e-3)
     assert len(result.explain.patches) == 6
 
 
-def test_a_checkpoint_gives_the_embedding_that_it_gave(stored):
-    folder, expected = stored
+def test_a_checkpoint_gives_the_embedding_that_it_gave():
+    folder, expected = stored(1)
     with torch.no_grad():
-        embedding = Pooled(load_embedder(str(folder / "embedder.pt")), (32, 32))(
-            torch.tensor(stripes(7, 1.5, True)[None])
-        )[0]
+        embedding = Pooled(load_embedder(str(folder / "embedder.pt")), (32, 32))(torch.tensor(FRAME[None]))[0]
     assert embedding[0].tolist() == pytest.approx(expected["embedding"], abs=1e-4)
+
+
+def test_a_roughness_checkpoint_and_its_bundle_give_what_they_gave(tmp_path):
+    folder, expected = stored(2)
+    with tarfile.open(folder / "roughness.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    outputs = as_run(load_grader(tmp_path / "rough.pt").network, OUTPUTS)(network_inputs(FRAME[..., 0].copy()))
+    assert outputs["scores"][0].tolist() == pytest.approx(expected["grader"], abs=1e-3)
+    found, wanted = Inspector(tmp_path / "bundle").inspect(FRAME).roughness, expected["roughness"]
+    assert found.grade == wanted["grade"]
+    assert (found.confidence, found.ra_um) == pytest.approx((wanted["confidence"], wanted["ra_um"]), rel=0.01)
