@@ -1,5 +1,6 @@
 """What a bundle's folder remembers beside its current version: the way back, and what it has taken from a store."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from edge_galleries.manifest import Manifest, decode_manifest
 
 HISTORY = f"{VERSIONS}/history.json"
 KEPT_VERSIONS = 5
+_PUBLISHER = ".publisher"
 _REMEMBERED_IDS = 1000
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -103,7 +105,19 @@ def read_history(root: Path, current: Manifest | None) -> History:
     for history in both:
         if history.kept and history.kept[-1].id == current.id:
             return history
-    return both[0].add(current)  # Somebody copied a version in.
+    return _with_found(both[0], root, current)  # Somebody copied a version in.
+
+
+def mark_publisher(root: Path) -> None:
+    """A copy of the centre's folder is a station. It has the mark too, but another inode."""
+    with contextlib.suppress(OSError):  # A bundle that is read-only can still be published.
+        write_whole(root / _PUBLISHER, b"%d" % root.stat().st_ino, durable=True)
+
+
+def is_publisher(root: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return (root / _PUBLISHER).read_bytes() == b"%d" % root.stat().st_ino
+    return False
 
 
 def _from_records(root: Path, current: Manifest | None) -> History:
@@ -115,5 +129,11 @@ def _from_records(root: Path, current: Manifest | None) -> History:
         except InputError:
             continue
         if current is None or manifest.number < current.number:
-            history = history.add(manifest)
-    return history.add(current) if current else history
+            history = _with_found(history, root, manifest)
+    return _with_found(history, root, current) if current else history
+
+
+def _with_found(history: History, root: Path, manifest: Manifest) -> History:
+    """A version that has none of the originals of its taught photos came by sync, and its edits are the centre's."""
+    synced = manifest.additions and not any((root / each.original).exists() for each in manifest.additions)
+    return (history._learn(manifest.id, manifest.number) if synced else history).add(manifest)

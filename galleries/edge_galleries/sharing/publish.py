@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from edge_galleries.bundle import MANIFEST, Bundle, Store, open_bundle
 from edge_galleries.errors import InputError
-from edge_galleries.history import History, read_history
+from edge_galleries.history import History, mark_publisher, read_history
 from edge_galleries.manifest import Manifest, NewerFormatError, decode_manifest
 from edge_galleries.sharing.contract import AT_ONCE, LATEST, MOST_LATEST_BYTES, Moved, Source, Target
 from edge_galleries.sharing.release import (
@@ -27,6 +27,7 @@ from edge_galleries.sharing.release import (
     unpack_listing,
     verify,
 )
+from edge_galleries.versions import versions
 from edge_galleries.writer import writing
 
 log = logging.getLogger(__name__)
@@ -60,11 +61,14 @@ def publish(
             earlier = verify(latest, key.public_key(), store.name) if latest is not None else []
             if earlier and earlier[0].id != bundle.manifest.id and not force:
                 _require_progress(bundle, history, store, earlier, check)
+            elif not earlier and not force:
+                _require_no_worse_than_base(bundle, check)
         except NewerFormatError:
             raise
         except InputError as error:
             if not force:
                 raise InputError(f"{error} {_FORCE}") from error
+        mark_publisher(root)
         require_turn = _claim(store)
         present, moved = store.pieces(), Moved()
         listing = Listing(bundle.manifest, manifest_file, _upload(bundle, store, present, moved))
@@ -140,6 +144,13 @@ def _require_progress(bundle: Bundle, history: History, store: Source, releases:
         )
     if reasons := check(_BothVersions(bundle.root, store, listing), before, after):
         raise InputError(f"This version is clearly worse than the one in {store.name}. {' '.join(reasons)}")
+
+
+def _require_no_worse_than_base(bundle: Bundle, check: Check) -> None:
+    """An empty store, such as a new stick, has no version to compare with. Its stations may well run the base."""
+    bases = [each.manifest for each in versions(bundle.root) if not each.edit and not each.rolled_back]
+    if bases and bases[-1].id != bundle.manifest.id and (reasons := check(bundle, bases[-1], bundle.manifest)):
+        raise InputError(f"This version is clearly worse than {bases[-1].id[:8]}, its base. {' '.join(reasons)}")
 
 
 def _contents(manifest: Manifest) -> set[str]:

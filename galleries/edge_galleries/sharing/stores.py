@@ -1,5 +1,6 @@
 """From what a user typed to a store."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,7 +18,7 @@ def open_store(address: str) -> Source:
     """Connects to nothing yet. No message quotes an address that it could not parse, as a password may be in it."""
     address = address.strip()
     if address and not re.match(r"(?i)(https?|s3):|[\w+.-]+://|[^/\\]+:[^/\\]*@", address):
-        return FolderStore(Path(address).expanduser())
+        return FolderStore(Path(os.path.expanduser(address)))  # noqa: PTH111 (pathlib raises for an unknown user.)
     try:
         url = urlsplit(address)
         sound = url.port != 0 and not (":" in url.netloc and "@" in url.path + url.query + url.fragment)

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from edge_galleries.bundle import Store
 from edge_galleries.errors import InputError
-from edge_galleries.history import Accepted, History, Step, read_history
+from edge_galleries.history import Accepted, History, Step, is_publisher, read_history
 from edge_galleries.manifest import Manifest
 from edge_galleries.sharing.contract import LATEST, MOST_LATEST_BYTES, Moved, Source
 from edge_galleries.sharing.incoming import Incoming, receiving
@@ -45,7 +45,8 @@ class Follower:
         with reporting_failure(self._root):
             history = read_history(self._root, current)
             accepted = self._require_newer(release, history)
-            if current and accepted and accepted.number == release.number and self._is_whole(current):
+            had = (accepted and accepted.number == release.number) or self._came_from_here(release, history)
+            if current and had and self._is_whole(current):
                 return _outcome(release, current, history, moved)
             if current and (reason := self._hopeless.get((current.id, release.id))):
                 raise InputError(reason)
@@ -64,6 +65,11 @@ class Follower:
     def _is_whole(self, current: Manifest) -> bool:
         return not Store(self._root).lacking(current.as_base().files())
 
+    def _came_from_here(self, release: Release, history: History) -> bool:
+        """A centre that took its own version as a base would lose the edits that its next export must replay."""
+        made_here = history.knows(release.id) and not history.published(release.id)
+        return made_here and release.number <= history.highest and is_publisher(self._root)
+
     def _require_newer(self, release: Release, history: History) -> Accepted | None:
         """The last version that was accepted under this key. Another key's numbers say nothing about ours."""
         last = history.accepted
@@ -81,10 +87,12 @@ class Follower:
         release, published, before = releases[0], listing.manifest, writer.history()
         history = before.accept(Accepted(key_id(self._trust), release.number, Step.of(published)))
         last, current = before.accepted and before.accepted.step.id, writer.previous
-        if current and release.id in (current.id, last):  # Nothing new, so a rollback stands.
+        ours = self._came_from_here(release, before)
+        if current and (ours or release.id in (current.id, last)):  # Nothing new, so a rollback stands.
             writer.verify(current.as_base().files())
-            writer.record(published, listing.data)
-            writer.remember(history)
+            if not ours:
+                writer.record(published, listing.data)
+                writer.remember(history)
             return current
         edited, base = writer.edited(), published.as_base()
         # A copy of the publisher's bundle has edits too, but the store has had them.

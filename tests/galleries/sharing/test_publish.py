@@ -74,6 +74,16 @@ def test_a_worse_version_needs_force_and_the_check_can_read_both(fleet, tmp_path
     assert fleet.publish(bundle=fresh, check=check, force=True).new
 
 
+def test_an_empty_store_is_spared_an_edit_that_is_worse_than_its_base(fleet):
+    def check(store, before, after):
+        return [store.read(before.recognition.arrays).decode()]
+
+    export(fleet.centre), teach(fleet.centre, "ash"), teach(fleet.centre, "elm")
+    with pytest.raises(InputError, match=r"clearly worse.*its base. fitted to oak.*--force"):
+        fleet.publish(check=check)
+    assert fleet.publish(check=check, force=True).new
+
+
 def test_a_store_signed_by_another_key_needs_force(fleet):
     export(fleet.centre), fleet.publish(key=Ed25519PrivateKey.generate())
     with pytest.raises(InputError, match=r"signed by another key.*--force"):

@@ -185,6 +185,25 @@ def test_a_copy_of_the_centre_does_not_take_the_centres_edits_for_its_own(fleet)
     assert fleet.running == new
 
 
+def test_a_centre_that_syncs_its_own_version_keeps_its_log_and_its_later_work(fleet):
+    export(fleet.centre)
+    made = teach(fleet.centre, "ash").manifest
+    fleet.publish(), fleet.sync(bundle=fleet.centre)
+    next(fleet.centre.glob("models/*.bin")).write_text("rot")
+    assert fleet.sync(bundle=fleet.centre).moved.files == 1
+    assert own(fleet.centre, open_bundle(fleet.centre).manifest) == made
+    later = export(fleet.centre, "elm").manifest
+    assert fleet.sync(bundle=fleet.centre).current == later.id
+    shutil.copytree(fleet.centre, fleet.station)
+    assert fleet.sync().current == made.id
+
+
+def test_a_station_that_has_lost_its_history_can_still_be_taught(fleet):
+    export(fleet.centre), teach(fleet.centre, "ash"), fleet.publish(), fleet.sync()
+    shutil.rmtree(fleet.station / "versions")
+    assert [edit.label for edit in teach(fleet.station, "mine").manifest.edits] == ["mine"]
+
+
 def test_a_replay_that_fails_loses_nothing_and_is_not_done_again_and_again(behind, fetched):
     def fail(*arguments):
         tries.append(arguments)
