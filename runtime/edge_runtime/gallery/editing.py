@@ -64,9 +64,10 @@ def remove(root: PathLike, *photos: PathLike, label: str | None = None) -> Chang
         picker = Picker(chosen, f"the class {label!r}" if label else "the bundle")
         if given:
             chosen = list(dict.fromkeys(photo for each in given for photo in picker.pick(each)))
-        gone, of_base = {photo.sha256 for photo in chosen}, [photo for photo in chosen if not photo.taught]
+        gone = {photo.sha256 for photo in chosen}
         # A class is logged as such, so that it stays away when a later base has more photos of it.
-        removals = [Removal(photo.sha256) if given else Removal.of_class(photo.label) for photo in of_base]
+        # A taught photo is logged too, since the centre or the export's folder may have a copy by now.
+        removals = [Removal(each.sha256) if given or each.taught else Removal.of_class(each.label) for each in chosen]
         edits = [edit for edit in manifest.edits if isinstance(edit, Removal) or edit.sha256 not in gone]
         draft, effects, notes = draft_over(manifest), [], picker.notes
         if (before := manifest.recognition) and not all(photo.waiting for photo in chosen):
@@ -75,7 +76,8 @@ def remove(root: PathLike, *photos: PathLike, label: str | None = None) -> Chang
             draft, refit = refitted(writer, manifest, before, kept)
             effects = class_effects(writer, before, refit.recognition)
             notes += scrub_report(writer.root, chosen, lost_class=refit.recognition.labels != before.labels)
-        bundle = writer.commit(replace(draft, edits=(*edits, *dict.fromkeys(removals))))
+        edits += [removal for removal in dict.fromkeys(removals) if removal not in manifest.edits]
+        bundle = writer.commit(replace(draft, edits=tuple(edits)))
         return Change(bundle.version, removed=[photo.name for photo in chosen], classes=effects, notes=notes)
 
 

@@ -44,7 +44,7 @@ def replay(writer: Writer, edited: Manifest, base: Manifest) -> Manifest:
     plan = plan_replay(writer, edited.edits, held, base.view)
     draft = base.as_base()
     if gallery and (plan.gone or plan.originals):
-        model, known = base.models[gallery.model], _reusable(edited, base)
+        model, known = base.models[gallery.model], _reusable(writer, edited, base)
         reused = [replace(tile, label=each.photo.label) for each in plan.originals for tile in known[each.sha256]]
         unseen = [each for each in plan.originals if not known[each.sha256]]
         new = [tile for tiles in prefetch(partial(store_photo, writer, model.shapes, None), unseen) for tile in tiles]
@@ -135,8 +135,8 @@ def _by_class(verb: str, photos: Iterable[Labelled]) -> Iterator[str]:
         yield f"Replayed: {len(each)} photo(s) {verb} {label!r}: {listed(each)}."
 
 
-def _reusable(edited: Manifest, base: Manifest) -> defaultdict[str, list[StoredPhoto]]:
-    """The tiles of each photo of `edited`, if `base` would store and embed them just so."""
+def _reusable(store: Store, edited: Manifest, base: Manifest) -> defaultdict[str, list[StoredPhoto]]:
+    """The tiles of each photo of `edited`, if `base` would store and embed them just so, and they are sound."""
 
     def sight(manifest: Manifest) -> object:
         model = manifest.recognition and manifest.models[manifest.recognition.model]
@@ -145,4 +145,8 @@ def _reusable(edited: Manifest, base: Manifest) -> defaultdict[str, list[StoredP
     tiles = defaultdict(list)
     for photo in edited.recognition.photos if edited.recognition and sight(edited) == sight(base) else ():
         tiles[photo.sha256].append(photo)
+    damaged = store.lacking(edited.files() | base.files())
+    for each in tiles.values():
+        if any(damaged & {tile.copy, *tile.vectors.values()} for tile in each):
+            each.clear()
     return tiles

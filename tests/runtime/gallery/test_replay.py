@@ -141,6 +141,23 @@ def test_removals_never_empty_a_gallery(station, centre, take):
     assert (labels(station), read_manifest(station).edits) == (("level",), (Removal.of_class("level"),))
 
 
+def test_a_removed_taught_photo_stays_away_when_the_centre_has_it(station, centre, take):
+    for root in (station, centre):
+        teach(root, picture("red", 0), "red", "ours")
+    teach(centre, picture("red", 1), "red", "theirs")
+    remove(station, label="red")
+    take(station, centre)
+    assert names(station, "red") == ["theirs"]
+
+
+def test_damaged_vectors_of_a_taught_photo_are_made_again(station, centre, take):
+    teach(station, picture("red", 0), "red", "frame")
+    (vectors,) = read_manifest(station).recognition.photos[-1].vectors.values()
+    (station / vectors).write_bytes(b"")
+    take(station, centre)
+    assert answer(station, picture("red", 0)) == "red"
+
+
 def test_a_damaged_original_is_named(station, centre, take):
     teach(station, picture("red", 0), "red", "frame")
     (station / read_manifest(station).additions[0].original).write_bytes(b"")
