@@ -21,13 +21,11 @@ from edge_runtime.machine import processor_name
 from edge_runtime.roughness.texture import texture_features
 from texture_reference import reference_features
 
-ROUNDS = 7
 
-
-def compare(title, ours, theirs, runs):
+def compare(title, ours, theirs, rounds, runs):
     """In turns, so that a slow spell of the machine meets both."""
     times = [], []
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for job, own in zip((ours, theirs), times, strict=True):
             time.sleep(0.1)  # For the other's threads to stop spinning.
             job()
@@ -52,12 +50,12 @@ def main(checkpoint, photo, bundle):
     whole = np.pad(cv2.imread(photo), ((0, 2048), (0, 2448), (0, 0)), "symmetric")
     small, large = whole[:512, :512].copy(), whole[:2048, :2448].copy()
     grey = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
-    compare("Features at 512×512", lambda: texture_features(grey), lambda: reference_features(grey), 10)
-    for frame, runs in ((small, 10), (large, 1)):
+    compare("Features at 512×512", lambda: texture_features(grey), lambda: reference_features(grey), 7, 10)
+    for frame, *counts in ((small, 20, 10), (large, 3, 1)):
         roughness = inspector.inspect(frame).roughness
         assert roughness.grade, roughness.reason
         title = f"{frame.shape[1]}×{frame.shape[0]} to its grade, in {roughness.windows} windows"
-        compare(title, lambda frame=frame: inspector.inspect(frame), lambda frame=frame: assembled(frame), runs)
+        compare(title, lambda frame=frame: inspector.inspect(frame), lambda frame=frame: assembled(frame), *counts)
 
 
 if __name__ == "__main__":

@@ -67,9 +67,9 @@ class Canvas:
         """The mean grey level, from 0 to 255."""
         return cv2.mean(self.grey())[0]
 
-    def sharpness(self) -> float:
-        """The standard deviation of the Laplacian, in grey levels."""
-        return cv2.meanStdDev(cv2.Laplacian(self.grey(), cv2.CV_16S))[1].item()
+    def sharpness(self, step: int = 1) -> float:
+        """The standard deviation of the Laplacian of every `step`th pixel, in grey levels."""
+        return cv2.meanStdDev(cv2.Laplacian(self.grey()[::step, ::step], cv2.CV_16S))[1].item()
 
 
 def decode_for(file: ImageFile, shapes: Sequence[Shape], box: Box | None = None) -> np.ndarray:

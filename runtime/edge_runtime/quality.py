@@ -9,6 +9,8 @@ from edge_galleries.manifest import StoredPhoto
 
 _FACTOR = 4
 _NOISE = 1.0  # The sharpness that a plain surface loses when a video codec removes its sensor noise.
+_ROUNDING = 1.2  # The sharpness that whole grey levels leave in any blur.
+_PLAIN = 6.0  # The most coarseness of a plain surface.
 _LEAST_PHOTOS = 5  # Fewer do not show how soft a class can be.
 
 
@@ -23,13 +25,14 @@ class Quality:
         self._brightest = 255 - headroom
         self._softest_of = {label: least[label][2] for label, each in by_class.items() if len(each) >= _LEAST_PHOTOS}
 
-    def fault(self, exposure: float, sharpness: float, label: str | None) -> str | None:
+    def fault(self, exposure: float, sharpness: float, coarseness: float, label: str | None) -> str | None:
         """`label` is the class that the frame passed as, so that one smooth material does not excuse every blur."""
         if exposure < self._darkest / _FACTOR:
             return f"black: its mean grey is {exposure:.0f}, and gallery photos have {self._darkest:.0f} or more"
         if 255 - exposure < (255 - self._brightest) / _FACTOR:
             return f"saturated: its mean grey is {exposure:.0f}, and gallery photos have {self._brightest:.0f} or less"
         softest = self._softest_of.get(label or "", self._softest)
-        if sharpness < softest / _FACTOR - _NOISE:
+        least = softest / _FACTOR - _NOISE if coarseness < _PLAIN else _ROUNDING + (softest - _ROUNDING) / _FACTOR
+        if sharpness < min(least, softest / 2):
             return f"blurred or blank: its sharpness is {sharpness:.1f}, and such photos have {softest:.1f} or more"
         return None

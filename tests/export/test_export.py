@@ -111,7 +111,7 @@ def test_a_12_bit_gallery_settles_the_depth_for_a_dark_frame(export, tmp_path):
         for number in range(4):
             save(tmp_path / "photos" / label / f"{number}.png", piece(label, number).astype(np.uint16) * 16)
     assert export(tmp_path / "photos", tmp_path / "bundle").manifest.view.bit_depth == 12
-    assert Inspector(tmp_path / "bundle").inspect(piece("grass", 9).astype(np.uint16)).bit_depth == 12
+    assert Inspector(tmp_path / "bundle").inspect(piece("grass", 9).astype(np.uint16) * 4).bit_depth == 12
 
 
 def test_photos_of_several_shapes_share_one_weights_file(export, tmp_path):
@@ -167,7 +167,7 @@ def test_a_precision_that_fails_the_gate_is_dropped_or_if_named_is_an_error(expo
 
 def test_a_precision_that_is_named_is_the_one_that_runs(export, tmp_path):
     export(write_gallery(tmp_path / "photos", brick=5, grass=5), tmp_path / "bundle", precision="fp16")
-    assert Inspector(tmp_path / "bundle").network.variant.precision == "fp16"
+    assert Inspector(tmp_path / "bundle").surfaces.network.variant.precision == "fp16"
 
 
 def test_a_class_without_a_usable_photo_stops_the_export(export, tmp_path):

@@ -96,8 +96,8 @@ def _one_export_for_each_front(monkeypatch, fronts={}):  # noqa: B006
     """Tracing the same preprocessing again would take most of each test's time."""
 
     def to_onnx(module, inputs, outputs):
-        key = module(torch.tensor(probe_images(inputs["image"].shape)[0])).numpy()
-        key = key.inputs["image"].shape, hash(key.tobytes())
+        key = module(torch.tensor(probe_images(inputs["image"].shape[1:3])[0])).numpy()
+        key = key.shape, hash(key.tobytes())
         if key not in fronts:
             fronts[key] = graphs.to_onnx(module, inputs, outputs).SerializeToString()
         return onnx.load_from_string(fronts[key])

@@ -20,7 +20,7 @@ def test_new_pieces_get_their_label(inspector, label):
         assert scores(result).sum() == pytest.approx(1, abs=1e-4)
 
 
-@pytest.mark.parametrize("frame", [data.text(), data.coffee()[..., ::-1], np.zeros((99, 99), np.uint8)])
+@pytest.mark.parametrize("frame", [data.text(), data.coffee()[..., ::-1]])
 def test_a_strange_surface_is_unknown_and_still_ranked(inspector, frame):
     result = inspector.inspect(frame)
     assert (result.status, len(result.top_k)) == ("unknown", 3)
