@@ -193,21 +193,24 @@ def choose_colour(folds: Folds, fused: np.ndarray, default: ColourSetting) -> Co
     """Colour counts if it tells classes apart by itself and costs nothing, or if it gains beyond noise.
 
     It wins a tie even where the network is never wrong, because it also makes a new tint unknown. Lightness moves
-    with exposure, so it must gain something, unless `default` has it.
+    with exposure, and would make every darker frame unknown, so it must gain beyond noise, unless `default` has it.
     """
     judge = folds.judge
     if len(np.unique(judge.labels)) < 2 or len(judge.labels) < LEAST_QUERIES:
         return default
-    merits, without = {}, judge.merits(fused)
-    for lightness in (default.lightness, not default.lightness):
-        alone = folds.colours(lightness)[0]
-        for setting in (ColourSetting(weight, lightness) for weight in _COLOUR_WEIGHTS):
-            own = judge.merits(with_colour(fused, alone, setting))
-            # One new tint among many classes hardly lifts colour above chance, yet nothing else can tell it.
-            if judge.beats_chance(alone) or judge.beyond_noise(own - without):
-                merits[setting] = judge.mean(own)
-        merits.setdefault(ColourSetting(0.0), judge.mean(without))
-    return max(merits, key=lambda setting: round(merits[setting], 9))
+    without = judge.merits(fused)
+
+    def best_with(lightness: bool) -> tuple[ColourSetting, np.ndarray]:
+        alone, settings = folds.colours(lightness)[0], (ColourSetting(weight, lightness) for weight in _COLOUR_WEIGHTS)
+        tried = [(setting, judge.merits(with_colour(fused, alone, setting))) for setting in settings]
+        # One new tint among many classes hardly lifts colour above chance, yet nothing else can tell it.
+        useful = [each for each in tried if judge.beats_chance(alone) or judge.beyond_noise(each[1] - without)]
+        return max([*useful, (ColourSetting(0.0), without)], key=lambda each: round(judge.mean(each[1]), 9))
+
+    (usual, merits), (other, rival) = best_with(default.lightness), best_with(not default.lightness)
+    if default.lightness:
+        return other if round(judge.mean(rival - merits), 9) > 0 else usual
+    return other if judge.beyond_noise(rival - merits) else usual
 
 
 def calibrate(folds: Folds, evidence: Evidence, class_sizes: np.ndarray, settings: Settings) -> Settings:

@@ -96,8 +96,8 @@ class Inspector:
         self.gives_ra = bool(grading and grading.settings.grades.limits)
         self.new_depth = partial(BitDepth, self._bit_depth, at_least=self.view.bit_depth)
         self._depth = self.new_depth()
-        self.surfaces: Surfaces | None = gallery and self._load_surfaces(gallery, before)
-        self.grader: Grader | None = grading and self._load_grader(grading, before)
+        self.surfaces: Surfaces | None = self._load_surfaces(gallery, before) if gallery else None
+        self.grader: Grader | None = self._load_grader(grading, before) if grading else None
         self.networks: list[Network] = [part.network for part in (self.surfaces, self.grader) if part]
         for network in self.networks:
             network.store = Store(bundle.root)  # It may outlive this version, whose files a Bundle keeps from pruning.

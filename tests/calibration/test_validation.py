@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import msgspec
 import numpy as np
 import pytest
@@ -6,9 +8,10 @@ from calibration.synthetic import GREY, gallery
 from edge_calibration.features import Features, Gallery
 from edge_calibration.metrics import calibration_error, reliability
 from edge_calibration.recogniser import Recogniser
+from edge_calibration.selection import Judge
 from edge_calibration.splits import plan_validation
-from edge_calibration.validation import validate
-from edge_galleries.settings import Settings
+from edge_calibration.validation import choose_colour, validate
+from edge_galleries.settings import ColourSetting, Settings
 
 WARM, COOL, GREEN = (110, 120, 135), (135, 120, 110), (100, 150, 100)
 
@@ -137,3 +140,15 @@ def test_lightness_counts_only_where_it_is_needed():
     recogniser = fitted(gallery([20, 20], patterns=[0, 0], tints=shades))
     assert accuracy(recogniser, gallery([50, 50], patterns=[0, 0], tints=shades, seed=1)) >= 0.97
     assert not validated(gallery([20, 20], tints=shades)).settings.colour.lightness
+
+
+@pytest.mark.parametrize(("mended", "lightness"), [(1, False), (15, True)])
+def test_lightness_counts_only_for_a_gain_beyond_noise(mended, lightness):
+    labels = np.arange(100) % 2
+    right = 0.4 + 0.2 * np.eye(2)[labels]
+    fused, with_lightness = right.copy(), np.eye(2)[labels] * 0.8 + 0.1
+    fused[:mended] = right[:mended, ::-1]
+    folds = SimpleNamespace(
+        judge=Judge(labels, np.arange(100)), colours=lambda light: (with_lightness if light else fused, None)
+    )
+    assert choose_colour(folds, fused, ColourSetting()).lightness == lightness

@@ -22,7 +22,7 @@ def load_like(running: Network, model: Model, engine: str, precision: str, load:
         return own != model.asked, each.engine is not running.engine, own != running.variant.precision
 
     networks = sorted(candidates(running.store, model, engine, precision), key=unlikeness)
-    *others, last = [(each.engine.name, each.variant.precision) for each in networks] or [(engine, precision)]
+    *others, last = [(each.engine.name, str(each.variant.precision)) for each in networks] or [(engine, precision)]
     for pair in others:
         try:
             return load(*pair)
