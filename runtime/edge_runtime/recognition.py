@@ -96,7 +96,7 @@ class Surfaces:
     def check_quality(self, canvases: list[Canvas], answers: Answers) -> None:
         for row, canvas in enumerate(canvases):
             label = None if answers.unknown[row] else self.gallery.labels[answers.scores[row].argmax()]
-            if fault := self._quality.fault(canvas.exposure(), canvas.sharpness(), canvas.sharpness(step=8), label):
+            if fault := self._quality.fault(canvas, label):
                 raise InputError(f"The {f'tile at {list(canvas.box)}' if len(canvases) > 1 else 'frame'} is {fault}.")
 
     def _tile(self, row: int, canvas: Canvas, answers: Answers) -> Tile:

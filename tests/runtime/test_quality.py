@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from edge_runtime import Inspector
+from edge_runtime.canvas import Canvas
 from edge_runtime.quality import Quality
 from support import piece, save, write_gallery
 
@@ -22,9 +23,13 @@ def test_a_spoiled_frame_is_not_inspected(inspector, fault):
 
 
 def test_one_photo_with_the_lens_cap_on_does_not_excuse_black_frames():
-    photos = [SimpleNamespace(label="oak", exposure=level, sharpness=level / 4) for level in (1, 110, 120, 130, 140)]
-    assert "black" in Quality(photos).fault(1, 0.25, 0.25, "oak")
-    assert Quality(photos).fault(60, 15, 15, "oak") is None
+    black, dim = (Canvas.of(piece("gravel", 0) // divisor, [(128, 128)]) for divisor in (100, 2))
+    photos = [
+        SimpleNamespace(label="oak", exposure=level, sharpness=level / 4, size=dim.size, layout=dim.layout)
+        for level in (1, 110, 120, 130, 140)
+    ]
+    assert "black" in Quality(photos).fault(black, "oak")
+    assert Quality(photos).fault(dim, "oak") is None
 
 
 def test_dark_bright_and_smooth_materials_still_work(export, tmp_path):
