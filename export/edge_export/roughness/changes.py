@@ -1,6 +1,7 @@
 """Turning and spoiling grey windows at random, as a line would."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -36,7 +37,7 @@ def softened(window: np.ndarray, random: Random) -> np.ndarray:
     return _spoiled(window, kind, _SLIGHT[kind], 0, random)
 
 
-def spoiled_measures(windows: list[np.ndarray]) -> Arrays:
+def spoiled_measures(windows: list[np.ndarray], kinds: Iterable[str] = _HARMFUL) -> Arrays:
     """For each kind of fault, (windows, copies, 10).
 
     A lens blurs the surface and not the sensor's noise, so that is put back, more or less.
@@ -46,9 +47,12 @@ def spoiled_measures(windows: list[np.ndarray]) -> Arrays:
     noise = np.quantile([np.median(np.abs(cv2.Sobel(each, cv2.CV_32F, 2, 2))) / 6 / 0.6745 for each in windows], 0.1)
     return {
         kind: np.array(
-            [[measure_window(_spoiled(one, kind, span, n, random)) for n in noise * shares] for one in windows]
+            [
+                [measure_window(_spoiled(one, kind, _HARMFUL[kind], n, random)) for n in noise * shares]
+                for one in windows
+            ]
         )
-        for kind, span in _HARMFUL.items()
+        for kind in kinds
     }
 
 

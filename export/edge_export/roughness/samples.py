@@ -1,6 +1,5 @@
 """The photos that MTFE-Net learns from: graded, viewed, grouped and split."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,8 +26,6 @@ from edge_runtime.inputs.depth import gallery_depth
 from edge_runtime.inputs.listing import Photo
 from edge_runtime.roughness.truth import measured_ra, true_grades
 from edge_runtime.sampling import spread
-
-log = logging.getLogger(__name__)
 
 MOST_PHOTOS = 50_000
 # A stylus measures over some millimetres, and a smaller window finds a narrower rough band.
@@ -75,7 +72,7 @@ def read_samples(
     listed: Sequence[Photo], grades: str | None, window: int | None, view: View, trunk: Trunk, device: torch.device
 ) -> Samples:
     """`view.bit_depth` is the user's --bit-depth."""
-    measured_ra(listed)
+    measured_ra(listed)  # Names an unreadable cell, even in the test split.
     wanted = [photo for photo in listed if photo.split != "test"]
     if not 0 < len(wanted) <= MOST_PHOTOS:
         raise InputError(f"Training takes up to {MOST_PHOTOS:,} photos outside the test split, not {len(wanted):,}.")
@@ -134,7 +131,7 @@ def _without_spoiled(intake: Intake, views: list[Arrays], viewer: Viewer) -> lis
     typical = np.array([np.median(each["measures"][: each["taken"]], axis=0) for each in views])
     windows = [viewer.windows(original, 1)[0] for original in spread(intake.originals, _EXAMPLES)]
     labels = np.unique([original.photo.label for original in intake.originals], return_inverse=True)[1]
-    faults = spoiled_photos(typical, np.concatenate(spoiled_measures(windows)["defocus"]), labels)
+    faults = spoiled_photos(typical, np.concatenate(spoiled_measures(windows, ["defocus"])["defocus"]), labels)
     intake.leave_out({row: f"is {fault}, beside the other photos." for row, fault in faults.items()})
     return [each for row, each in enumerate(views) if row not in faults]
 
