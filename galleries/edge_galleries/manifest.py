@@ -11,7 +11,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.grading import GradingSettings
 from edge_galleries.settings import Settings, Stored
 
-FORMAT = 2
+FORMAT = 3
 FOLDERS = ("arrays", "models", "photos", "vectors")
 
 # A file's name is its SHA-256, so the manifest holds every file's hash and cannot point outside the bundle.
@@ -108,6 +108,7 @@ class Recognition(Stored, frozen=True):
     photos: tuple[StoredPhoto, ...]
     settings: Settings
     arrays: FileName
+    good: tuple[str, ...] = ()  # The labels of defect-free surfaces. With any, regions are found without a mask.
 
     def fits(self, model: Model) -> bool:
         shapes = dict(enumerate(model.shapes))

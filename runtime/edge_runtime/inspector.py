@@ -23,8 +23,9 @@ from edge_runtime.inputs.depth import BitDepth
 from edge_runtime.inputs.images import ImageFile, check_frame, read_file
 from edge_runtime.inputs.listing import list_inputs
 from edge_runtime.inputs.names import as_text
+from edge_runtime.insight import Insight
 from edge_runtime.prefetch import prefetch
-from edge_runtime.recognition import Nearest, Surfaces
+from edge_runtime.recognition import Surfaces
 from edge_runtime.results import Result
 from edge_runtime.roughness.grader import Grader, Windows
 from edge_runtime.view import describe, region_box, tile_boxes
@@ -43,7 +44,7 @@ class Job:
     bit_depth: int | None = None
     canvases: list[Canvas] = field(default_factory=list)
     windows: Windows | str = ""
-    nearest: Nearest = list
+    insight: Insight = field(default_factory=Insight)
     stage_ms: dict[str, float] = field(default_factory=dict)
     clock: float = field(default_factory=time.perf_counter)
 
@@ -142,10 +143,10 @@ class Inspector:
 
     def examine(
         self, frame: np.ndarray, source: str, depth: BitDepth | None = None, number: int | None = None
-    ) -> tuple[Result, Nearest]:
-        """As `inspect`, with a function that finds the nearest gallery patches, should anybody want to see them."""
+    ) -> tuple[Result, Insight]:
+        """As `inspect`, with what the result was made from."""
         job = replace(self.prepare(frame, source, depth), frame=number)
-        return self._finish(job), job.nearest
+        return self._finish(job), job.insight
 
     def inspect_all(self, *paths: PathLike) -> Iterator[Result]:
         """Images, folders and tables, in order. It reads ahead, so it is faster than calling `inspect` on each."""
@@ -209,7 +210,7 @@ class Inspector:
         if self.surfaces:
             features = self.surfaces.embed(job.canvases)
             job.finished("embed")
-            result, job.nearest = self.surfaces.answer(result, job.canvases, features)
+            result, job.insight = self.surfaces.answer(result, job.canvases, features)
             job.finished("recognise")
         if self.grader:
             result = replace(result, roughness=(roughness := self.grader.grade(job.windows)))

@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,16 +17,15 @@ from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import announce, choose
 from edge_runtime.engines.gate import DeviceGate
 from edge_runtime.engines.network import Network
-from edge_runtime.explain import Explainer, NearPatch
+from edge_runtime.explain import Explainer
 from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.gallery.loading import load_recogniser
+from edge_runtime.insight import Insight
 from edge_runtime.machine import one_blas_thread
 from edge_runtime.quality import Quality
 from edge_runtime.results import Result, Tile, top_candidates
 
 log = logging.getLogger(__name__)
-
-Nearest = Callable[[], list[NearPatch]]
 
 
 class Surfaces:
@@ -70,7 +68,7 @@ class Surfaces:
         with self._searching, one_blas_thread():  # Two threads could otherwise restore each other's limit.
             return self.recogniser.recognise(features)
 
-    def answer(self, result: Result, canvases: list[Canvas], features: list[Features]) -> tuple[Result, Nearest]:
+    def answer(self, result: Result, canvases: list[Canvas], features: list[Features]) -> tuple[Result, Insight]:
         """A frame of several tiles is as doubtful as its most doubtful one. InputError if any is unfit to inspect."""
         answers = self.recognise(features)
         self.check_quality(canvases, answers)
@@ -91,7 +89,7 @@ class Surfaces:
                 if not self._unexplained:
                     log.warning("Some results have no explanation. %s", error)
                 self._unexplained = True
-        return result, lambda: self._explainer.nearest(canvases[worst], features[worst])
+        return result, Insight(lambda: self._explainer.nearest(canvases[worst], features[worst]))
 
     def check_quality(self, canvases: list[Canvas], answers: Answers) -> None:
         for row, canvas in enumerate(canvases):

@@ -67,15 +67,40 @@ class Roughness:
 
 
 @dataclass(frozen=True)
+class SimilarDefect:
+    source: str
+    label: str
+    distance: float
+    id: str  # Finds its picture, and names it to `edge-gallery remove`.
+    box: Box  # In its own photo.
+    notes: dict[str, str]
+    alike: list[str]  # The features that make the two alike, in words.
+
+
+@dataclass(frozen=True)
+class Defect:
+    """One region. It has no `label` and nothing `similar` where the bundle holds no past defects."""
+
+    box: Box
+    area: int  # In pixels.
+    outline: list[tuple[int, int]]  # x and y in the frame.
+    label: str | None = None
+    votes: float | None = None  # The label's share of the vote.
+    anomaly: float | None = None  # Of a region that was found, and not drawn.
+    similar: list[SimilarDefect] = field(default_factory=list)
+    picture: str | None = None
+
+
+@dataclass(frozen=True)
 class Tile:
     """One cell of the line's grid, inspected as a frame of its own."""
 
     box: Box
     status: Status
-    reason: str | None = None
     top_k: list[Candidate] = field(default_factory=list)
     confidence: float | None = None
     novelty: float | None = None
+    anomaly: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +115,9 @@ class Result:
     top_k: list[Candidate] = field(default_factory=list)
     confidence: float | None = None
     novelty: float | None = None
+    anomaly: float | None = None  # Above 1, some part of the frame is unlike the good photos.
     roughness: Roughness | None = None
+    defects: list[Defect] | None = None  # None where nothing looked for them.
     tiles: list[Tile] = field(default_factory=list)
     recipe: str | None = None
     verdict: Literal["pass", "fail"] | None = None
@@ -110,7 +137,8 @@ class Result:
 
 def _applying(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _applying(each) for name, each in value.items() if each not in (None, [])}
+        kept = (name for name, each in value.items() if each is not None and (each != [] or name == "defects"))
+        return {name: _applying(value[name]) for name in kept}
     return [_applying(each) for each in value] if isinstance(value, list) else value
 
 

@@ -7,7 +7,8 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from edge_runtime.inspector import Inspector, Nearest
+from edge_runtime.insight import Insight
+from edge_runtime.inspector import Inspector
 from edge_runtime.line.recipes import Recipes
 from edge_runtime.results import Result
 
@@ -25,7 +26,7 @@ class Request:
 class Shot:
     result: Result
     pixels: np.ndarray | None  # The whole frame, if there was one. Nobody may change it.
-    nearest: Nearest = list
+    insight: Insight = field(default_factory=Insight)
     recipes: Recipes | None = None  # Those of the version that inspected it.
 
 

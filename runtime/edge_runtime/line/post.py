@@ -99,9 +99,9 @@ class Post:
         assert frame.pixels is not None
         try:
             depth = self._depth(frame, version)
-            result, nearest = version.inspector.examine(frame.pixels, frame.source, depth, frame.number)
+            result, insight = version.inspector.examine(frame.pixels, frame.source, depth, frame.number)
             self.frames += result.status != "not_inspected"
-            return Shot(self._stamped(result, frame), frame.pixels, nearest, version.recipes)
+            return Shot(self._stamped(result, frame), frame.pixels, insight, version.recipes)
         except Exception as error:  # One bad frame must not end the line.
             return self.crashed(error, frame, version)
 

@@ -122,7 +122,7 @@ def _search(panel: _Panel, shot: Shot, seconds: float, now: float) -> None:
         return
     panel.searched, panel.searched_for = now, shot.result
     try:
-        found = shot.nearest()
+        found = shot.insight.nearest()
     except (InputError, OSError):  # The bundle was replaced under the station, which inspects on from memory.
         found = []
     best = {near.match.scale: near for near in sorted(found, key=lambda near: near.match.similarity)}

@@ -49,11 +49,11 @@ class SmallLine:
 
     def shoot(self, camera="top", pixels=None, **fields):
         pixels = stripes() if pixels is None else pixels
-        result, nearest = self.inspector.examine(pixels, camera)
+        result, insight = self.inspector.examine(pixels, camera)
 
         def search():
             self.searches += 1
-            return nearest()
+            return insight()
 
         now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         fields = {"camera": camera, "time": now, "status": "ok", "verdict": "pass", "age_ms": 40} | fields

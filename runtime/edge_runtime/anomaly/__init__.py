@@ -1,0 +1,1 @@
+"""Finding what is unlike the good photos, without a mask."""
