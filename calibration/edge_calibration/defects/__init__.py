@@ -1,0 +1,1 @@
+"""From the features of past defects to a ranked, explained search (DefChars)."""
