@@ -1,26 +1,18 @@
 """Why a frame got its answer: each branch's scores and weight, and the nearest gallery patches."""
 
-import hashlib
 import os
-import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-import cv2
 import numpy as np
 
 from edge_calibration.features import SCALES, Features
 from edge_calibration.fusion import BRANCHES, branch_weights
 from edge_calibration.recogniser import Answers, Recogniser
 from edge_calibration.votes import Match
-from edge_galleries.atomic import write_whole
 from edge_galleries.bundle import Bundle
-from edge_galleries.errors import InputError
 from edge_galleries.manifest import Recognition
 from edge_runtime.canvas import Canvas
-from edge_runtime.inputs.folders import NOT_PHOTOS
-from edge_runtime.inputs.names import as_text
-from edge_runtime.picture import draw_explanation
+from edge_runtime.picture import PictureFolder, draw_explanation
 from edge_runtime.results import Branch, Explanation, PatchMatch, Result, top_candidates
 
 _MATCHES_A_SCALE = 2
@@ -44,12 +36,7 @@ class Explainer:
     ) -> None:
         self._bundle, self._recogniser, self._top_k = bundle, recogniser, top_k
         self._recognition = recognition
-        self._pictures = Path(pictures) if pictures else None
-        if self._pictures and not self._pictures.is_dir():
-            if self._pictures.exists():
-                raise InputError(f"{self._pictures} is a file, and the pictures need a folder.")
-            self._pictures.mkdir(parents=True, exist_ok=True)
-            (self._pictures / NOT_PHOTOS).touch()
+        self._pictures = PictureFolder(pictures) if pictures else None
 
     def explain(self, result: Result, canvas: Canvas, features: Features, answers: Answers, row: int) -> Result:
         """Explains the tile in that `row` of the answers."""
@@ -60,9 +47,8 @@ class Explainer:
         patches, pairs = [each.match for each in nearest], [(each.window, each.patch) for each in nearest]
         explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[row]), patches)
         if self._pictures:
-            path = self._pictures / _picture_name(result, canvas)
-            write_whole(path, cv2.imencode(".png", draw_explanation(result, explanation, canvas, pairs))[1].tobytes())
-            explanation = replace(explanation, picture=as_text(path))
+            page = draw_explanation(result, explanation, canvas, pairs)
+            explanation = replace(explanation, picture=self._pictures.save(result, page))
         return replace(result, explain=explanation)
 
     def nearest(self, canvas: Canvas, features: Features) -> list[NearPatch]:
@@ -92,10 +78,3 @@ class Explainer:
 def _cut(canvas: Canvas, window: int) -> np.ndarray:
     x, y, width, height = canvas.window_box(window)
     return canvas.pixels[y : y + height, x : x + width]
-
-
-def _picture_name(result: Result, canvas: Canvas) -> str:
-    """Files of one name in several folders, and the frames of a camera, each get their own."""
-    stem = re.sub(r"[^\w-]+", "_", Path(result.source).stem)[:40]
-    frame = "" if result.frame is None else f"-{result.frame:06}"
-    return f"{stem}{frame}-{hashlib.sha256(result.source.encode() + canvas.pixels.tobytes()).hexdigest()[:8]}.png"

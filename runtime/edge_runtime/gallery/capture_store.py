@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from edge_galleries.atomic import write_whole
 from edge_galleries.errors import InputError
+from edge_runtime.escaping import file_name, text_cell
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inputs.ra import column_unit
 from edge_runtime.inputs.tables import find_header, read_table, read_text
@@ -22,8 +23,6 @@ from edge_runtime.inputs.tables import find_header, read_table, read_text
 TABLE = "photos.csv"
 _COLUMNS = ["path", "label", "group", "ra"]
 _MOST_NAME_BYTES = 200
-# What some system would refuse, hide or take for a path; and names that Windows and our own table have taken.
-_UNSAFE = re.compile(rf"[^\w .-]|^[\W_]|\.$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)|{TABLE}$).", re.IGNORECASE)
 PLAIN_CELL = re.compile(r"[^\W\d_].*|[1-9]\d{0,10}|[\w%].*\.png|")
 
 
@@ -64,8 +63,7 @@ class PhotoStore:
         else:
             delimiter, header, out = ",", _COLUMNS, io.StringIO(",".join(_COLUMNS) + "\n")
         cells = {"path": name, "label": self._label, "group": self._part}
-        # A spreadsheet shows a cell that starts with a tab as text, be it =1+1 or 007, and our reader trims the tab.
-        cells = {column: cell if PLAIN_CELL.fullmatch(cell) else f"\t{cell}" for column, cell in cells.items()}
+        cells = {column: text_cell(cell) for column, cell in cells.items()}
         if self._ra_um is not None:
             column = next(filter(column_unit, header), "ra")
             cells[column] = f"{self._ra_um / (column_unit(column) or 1):.9g}"
@@ -108,8 +106,3 @@ def checked_name(text: str, option: str) -> str:
     if len(file_name(text).encode()) > _MOST_NAME_BYTES:
         raise InputError(f"{option} is too long: the limit is {_MOST_NAME_BYTES} bytes as a file's name.")
     return text
-
-
-def file_name(text: str) -> str:
-    """No two texts get the same one."""
-    return _UNSAFE.sub(lambda unsafe: "".join(f"%{byte:02X}" for byte in unsafe[0].encode()), text)

@@ -7,12 +7,9 @@ import re
 from collections.abc import Iterable
 from typing import Protocol
 
+from edge_runtime.escaping import text_cell
 from edge_runtime.results import Result, Roughness
 
-_FORMULA = r"\s*[=+\-@＝＋－＠']"
-# What a spreadsheet would not give back as it was: 007, a long serial number, 1E5, 1.10, or 3-4 as a date.
-_MISREAD = r"(0\d+|\d{12,}|\d+[eE][+-]?\d+|\d+\.\d*0|\d{1,2}([-/:]\d{1,4}){1,2})\Z"
-_NOT_TEXT = re.compile(f"{_FORMULA}|{_MISREAD}")
 # Where Excel splits at semicolons, it does so inside these quotes too.
 _SECOND_CELL = re.compile(r';(?=[\s"]*[=+\-@＝＋－＠])')
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -79,4 +76,4 @@ def _cell(value: str | float | None) -> str:
     if not isinstance(value, str):
         return "" if value is None else str(value)
     text = _CONTROL.sub(lambda control: repr(control[0])[1:-1], _SECOND_CELL.sub(r"\\x3b", value))
-    return '"{}{}"'.format("'" if _NOT_TEXT.match(text) else "", text.replace('"', '""'))
+    return '"{}"'.format(text_cell(text, "'").replace('"', '""'))

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from edge_galleries.atomic import PARTIAL_PATTERN, write_whole
+from edge_runtime.escaping import name_hint
 from edge_runtime.results import Result
 
 _SUFFIXES = (".json", ".jpg", ".png")
@@ -75,13 +76,8 @@ def _stem(number: int, result: Result) -> str:
     """The number gives the order, because the clock may be set back."""
     answer = result.top_k[0].label if result.top_k and result.status == "ok" else result.status
     words = (re.sub("[-:]", "", result.time or "")[:15], result.camera, result.part, answer)
-    start = "_".join([f"{number:09}", *(_safe(word) for word in words if word)])
+    start = "_".join([f"{number:09}", *(name_hint(word) for word in words if word)])
     return f"{start}_{_checksum(start)}"
-
-
-def _safe(word: str) -> str:
-    """ASCII, because some disks and shares respell other letters, which would spoil the checksum."""
-    return re.sub("[^A-Za-z0-9]+", "-", word)[:40]
 
 
 def _checksum(text: str) -> str:

@@ -5,7 +5,6 @@ import contextlib
 import io
 import json
 import logging
-import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +14,7 @@ import numpy as np
 from aiohttp import web
 
 from edge_galleries.errors import InputError, one_line
+from edge_runtime.escaping import name_hint
 from edge_runtime.line.contract import Line
 from edge_runtime.web.answers import RefusalError, answer
 from edge_runtime.web.pictures import Picture
@@ -67,7 +67,7 @@ class Lessons:
 
 async def _run(root: Path, kept: Kept, label: str) -> dict[str, Any]:
     result, pipe, data = kept.result, asyncio.subprocess.PIPE, io.BytesIO()
-    name = re.sub(r"[^\w-]+", "-", f"{result.camera or ''}"[-60:] + f" {result.time}").strip("-") + ".png"
+    name = f"{name_hint((result.camera or '')[-40:])}-{name_hint(result.time or '')}.png".lstrip("-")
     data.write(json.dumps([str(root), label, name, result.bit_depth]).encode() + b"\n")
     await asyncio.to_thread(np.save, data, kept.pixels)
     command = (sys.executable, "-c", _PROGRAM, *map(str, sys.path))

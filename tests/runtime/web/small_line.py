@@ -53,11 +53,11 @@ class SmallLine:
 
         def search():
             self.searches += 1
-            return insight()
+            return insight.nearest()
 
         now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         fields = {"camera": camera, "time": now, "status": "ok", "verdict": "pass", "age_ms": 40} | fields
-        self.shots[camera] = Shot(replace(result, **fields), pixels, search)
+        self.shots[camera] = Shot(replace(result, **fields), pixels, replace(insight, nearest=search))
         self.frames[camera] += 1
         return self.shots[camera]
 
