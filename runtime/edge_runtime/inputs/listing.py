@@ -14,7 +14,7 @@ from edge_galleries.errors import InputError
 from edge_runtime.inputs.folders import PHOTO_SUFFIXES, find_photos
 from edge_runtime.inputs.layouts import Split, read_layout, split_named
 from edge_runtime.inputs.names import as_text
-from edge_runtime.inputs.tables import TABLE_SUFFIXES, read_table
+from edge_runtime.inputs.tables import TABLE_SUFFIXES, Row, read_table
 
 # Either system's, because a table is often written on Windows and read on Linux.
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
@@ -31,6 +31,7 @@ class Photo:
     split: Split | None = None
     notes: dict[str, str] = field(default_factory=dict, hash=False)
     place: str = field(default="", compare=False)  # Its table and row, for messages.
+    mask: Path | None = None  # The file in a table's mask column.
 
 
 def list_photos(path: Path, labelled: bool = True) -> list[Photo]:
@@ -46,14 +47,19 @@ def list_photos(path: Path, labelled: bool = True) -> list[Photo]:
 
 def list_inputs(paths: Sequence[Path]) -> list[list[Path]]:
     """PATH...: the files of each source, which is a folder, a table or a run of loose files, in input order."""
-    sources = []
+    return [[path for path, _ in source] for source in list_with_masks(paths)]
+
+
+def list_with_masks(paths: Sequence[Path]) -> list[list[tuple[Path, Path | None]]]:
+    """As `list_inputs`, each with the file that a table's mask column names for it."""
+    sources: list[list[tuple[Path, Path | None]]] = []
     for kind, run in groupby(paths, _kind):
         if kind == "image":
-            sources.append(list(run))
+            sources.append([(path, None) for path in run])
         elif kind == "folder":
-            sources += [find_photos(folder) for folder in run]
+            sources += [[(path, None) for path in find_photos(folder)] for folder in run]
         else:
-            sources += [[_locate(table, row.cells["path"]) for row in read_table(table, ["path"])] for table in run]
+            sources += [[_files(table, row) for row in read_table(table, ["path"])] for table in run]
     return sources
 
 
@@ -80,20 +86,27 @@ def _folder_photos(folder: Path) -> list[Photo]:
 def _table_photos(table: Path, labelled: bool) -> list[Photo]:
     rows = read_table(table, ["path", "label"] if labelled else ["path"])
     photos = []
-    for row, name in zip(rows, _portable_names([row.cells["path"] for row in rows]), strict=True):
-        notes = {as_text(column): cell for column, cell in row.cells.items()}
-        path, label, group, split = (notes.pop(column, "") for column in ("path", "label", "group", "split"))
+    for row, name in zip(rows, portable_names([row.cells["path"] for row in rows]), strict=True):
+        notes = {as_text(column): cell for column, cell in row.cells.items() if column not in ("path", "mask")}
+        label, group, split = (notes.pop(column, "") for column in ("label", "group", "split"))
+        path, mask = _files(table, row)
         place = f"{as_text(table)}, row {row.number}"
         if split and not split_named(split):
             raise InputError(f"{place}, has the split {split!r}; use train, val or test.")
         # A no-break space or a wrapped cell must not make a second class or part.
         label, group = (" ".join(as_text(cell).split()) for cell in (label, group))
-        photos.append(Photo(_locate(table, path), name, label, group or None, split_named(split), notes, place))
+        photos.append(Photo(path, name, label, group or None, split_named(split), notes, place, mask))
     _check_labels(table, photos, [f"row {row.number}" for row in rows], labelled)
     return photos
 
 
-def _locate(table: Path, cell: str) -> Path:
+def _files(table: Path, row: Row) -> tuple[Path, Path | None]:
+    mask = row.cells.get("mask")
+    return locate(table, row.cells["path"]), locate(table, mask) if mask else None
+
+
+def locate(table: Path, cell: str) -> Path:
+    """The file that a table, or any other file, names from where it lies."""
     cell = cell.replace("\\", "/")
     if not cell.isascii():  # Files that came through macOS spell accents apart, and tables rarely do.
         for spelling in (cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell)):
@@ -102,7 +115,7 @@ def _locate(table: Path, cell: str) -> Path:
     return Path(cell) if _ABSOLUTE.match(cell) else table.parent / cell
 
 
-def _portable_names(cells: list[str]) -> list[str]:
+def portable_names(cells: list[str]) -> list[str]:
     """Relative paths as they are, and absolute ones from below the folder that they share."""
     names = [posixpath.normpath(as_text(cell).replace("\\", "/")) for cell in cells]
     absolute = {name: _ABSOLUTE.split(name, 1)[1].lstrip("/").split("/") for name in names if _ABSOLUTE.match(name)}
