@@ -13,12 +13,30 @@ _TOPS: dict[str, int | None] = {
     **_COLOUR,
     **{f"background_{name}": top for name, top in _COLOUR.items()},
     **{f"{channel}_difference": 1 for channel in _CHANNELS},
-    **{"edges": None, "coverage": 1, "aspect_ratio": 1, "angle_mean": 180, "angle_mode": 180},
-    **{"edge_ratio": 1, "followed_turns": 1, "small_turns": 1, "reversed_turns": 1},
-    **{"size": None, "neighbour_distance": 2},
+    "edges": None,
+    "coverage": 1,
+    "aspect_ratio": 1,
+    "angle_mean": 180,
+    "angle_mode": 180,
+    "edge_ratio": 1,
+    "followed_turns": 1,
+    "small_turns": 1,
+    "reversed_turns": 1,
+    "size": None,
+    "neighbour_distance": 2,
 }
 NAMES = tuple(_TOPS)
-HUES = [NAMES.index(f"{part}hue_{statistic}") for part in ("", "background_") for statistic in ("mean", "mode")]
+# What a store measures besides, for the learned metric and the words. docs/defect-method.md defines them.
+FURTHER = (
+    *("side_gap", "top_gap", "border_gap", "frame_width", "frame_height"),
+    *("length", "thickness", "elongation", "direction", "solidity"),
+    *("contrast", "mottling", "background_mottling", "grain", "rim_grain"),
+)
+COLUMNS = {name: column for column, name in enumerate(NAMES + FURTHER)}
+_HUES = [COLUMNS[f"{part}hue_{statistic}"] for part in ("", "background_") for statistic in ("mean", "mode")]
+_GAPS = [COLUMNS[name] for name in FURTHER if name.endswith("_gap")]
+_POSITIVE = [COLUMNS[name] for name in ("edges", "size", *FURTHER) if name not in ("direction", "solidity", "contrast")]
+_TOUCHING = 3  # In pixels. Smaller gaps differ only by how the mask was drawn.
 
 
 def ranges_of(features: np.ndarray) -> np.ndarray:
@@ -28,11 +46,20 @@ def ranges_of(features: np.ndarray) -> np.ndarray:
 
 
 def normalise(features: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """(regions, 38 or more) to (regions, 42) float32, from 0 to 1.
+    """(regions, 38 or more) to (regions, 42) float32, from 0 to 1."""
+    return _with_circles(((features[:, : len(NAMES)] - ranges[0]) / ranges[1]).clip(0, 1), features)
 
-    Each of the four hues becomes a point on a circle of diameter 1, so that 359° lies beside 0° by every distance.
-    """
-    scaled = ((features[:, : len(NAMES)] - ranges[0]) / ranges[1]).clip(0, 1).astype(np.float32)
-    angles = 2 * np.pi * scaled[:, HUES]
-    scaled[:, HUES] = (1 - np.cos(angles)) / 2
-    return np.hstack([scaled, (1 + np.sin(angles)) / 2])
+
+def straighten(features: np.ndarray) -> np.ndarray:
+    """(regions, 53) to (regions, 57) float32, with sizes and ratios as logarithms: twice as large is one step."""
+    values = features.astype(np.float32)
+    values[:, _GAPS] += _TOUCHING
+    values[:, _POSITIVE] = np.log(values[:, _POSITIVE])
+    return _with_circles(values, features)
+
+
+def _with_circles(values: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Each of the four hues becomes a point on a circle of diameter 1, so that 359° lies beside 0°."""
+    angles = np.radians(features[:, _HUES])
+    values[:, _HUES] = (1 - np.cos(angles)) / 2
+    return np.hstack([values, (1 + np.sin(angles)) / 2]).astype(np.float32, copy=False)

@@ -38,6 +38,9 @@ class Known:
         classes = {label: number for number, label in enumerate(sorted(set(labels)))}
         return cls(features, looks, np.array([classes[label] for label in labels]), np.array(numbers))
 
-    def __getitem__(self, rows: np.ndarray) -> "Known":
+    def without_looks(self) -> "Known":
+        return Known(self.features, None, self.labels, self.groups)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Known":
         looks = None if self.looks is None else self.looks[rows]
         return Known(self.features[rows], looks, self.labels[rows], self.groups[rows])

@@ -1,15 +1,16 @@
-"""Mean average precision as the paper defines it (section 4.5)."""
+"""A store's mean average precision, as the paper defines it (section 4.5)."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_calibration.defects.fitting import fit_defects
+from edge_calibration.defects.fitting import choose_settings
 from edge_calibration.defects.known import Known
-from edge_galleries.defect_index import DefectIndex
-from edge_galleries.defect_settings import Method
+from edge_calibration.defects.scoring import DEPTHS, askable, cross_validate, folds_of, score
+from edge_calibration.splits import sample_rows
+from edge_galleries.defect_settings import DefectSettings, Method
 
-DEPTHS = (1, 5, 10, 15, 20)
+_MOST_QUERIES = 2500
 
 
 @dataclass(frozen=True)
@@ -19,17 +20,28 @@ class Precision:
     by_class: dict[int, float]  # The mean over DEPTHS, for each class that was asked about.
     queries: int
 
+    @classmethod
+    def of(cls, table: np.ndarray, labels: np.ndarray) -> "Precision":
+        """From (queries, depths) precisions: the mean within each class, and then over the classes."""
+        classes = {int(label): table[labels == label].mean(axis=0) for label in np.unique(labels)}
+        at, by_class = np.mean(list(classes.values()), axis=0), {key: float(own.mean()) for key, own in classes.items()}
+        return cls(dict(zip(DEPTHS, at.tolist(), strict=True)), float(at.mean()), by_class, len(table))
+
 
 def mean_average_precision(known: Known, method: Method = "auto") -> Precision | None:
-    """None where all the defects are of one group."""
-    if not np.ptp(known.groups):
+    """A plain form searches all but the query's group. `auto` learns from labels, so it gets only the other folds.
+
+    A class with one group is searched among, but not asked about. None where every class is such.
+    """
+    asked = askable(known)
+    if not asked.any():
         return None
-    settings, arrays = fit_defects(known, method)
-    index, each = DefectIndex(arrays["points"], settings.distance), []
-    for point, label, group in zip(arrays["points"], known.labels, known.groups, strict=True):
-        hits = known.labels[index.nearest(point, max(DEPTHS), known.groups == group)[0]] == label
-        each.append([hits[:depth].mean() for depth in DEPTHS])
-    table = {int(label): np.array(each)[known.labels == label].mean(axis=0) for label in np.unique(known.labels)}
-    at = np.mean(list(table.values()), axis=0)
-    by_class = {label: float(own.mean()) for label, own in table.items()}
-    return Precision(dict(zip(DEPTHS, at.tolist(), strict=True)), float(at.mean()), by_class, len(each))
+    if asked.sum() > _MOST_QUERIES:
+        rows = np.flatnonzero(asked)
+        sample = rows[sample_rows(known.labels[rows], known.groups[rows], _MOST_QUERIES)]
+        asked = np.isin(np.arange(len(asked)), sample)
+    if method == "auto":
+        table = cross_validate(known, folds_of(known), asked, choose_settings)
+    else:
+        table = score(known, DefectSettings(method), known[asked], (known.groups == own for own in known.groups[asked]))
+    return Precision.of(table, known.labels[asked])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from edge_calibration.defects.characteristics import NAMES
+from edge_calibration.defects.characteristics import FURTHER, NAMES
 from edge_runtime.defects.features_colour import colour_features
+from edge_runtime.defects.features_further import further_features
 from edge_runtime.defects.features_shape import polygon, shape_features
 from edge_runtime.defects.region import Region
 
@@ -19,15 +20,16 @@ def describe(pixels: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
     """(regions, 38) float32, raw. `pixels` is the 8-bit grey or BGR frame, and `regions` are all that it has."""
     rows = []
     for region, neighbour in zip(regions, _neighbour_distances(pixels, regions), strict=True):
-        window, inside = surroundings(pixels, region, *(max(side // 4, _LEAST_MARGIN) for side in region.box[2:]))
+        window, inside = _with_background(pixels, region)
         size = cv2.countNonZero(region.mask)
         rows.append([*colour_features(window, inside), *shape_features(region.mask), size, neighbour])
     return np.array(rows, np.float32).reshape(len(regions), len(NAMES))
 
 
 def measure(pixels: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
-    """All that a store keeps of each region: the 38 features first."""
-    return describe(pixels, regions)
+    """(regions, 53) float32: the 38 features, and then the further ones. A store keeps them all."""
+    rows = [further_features(*_with_background(pixels, each), each.box, pixels.shape[:2]) for each in regions]
+    return np.hstack([describe(pixels, regions), np.array(rows, np.float32).reshape(len(regions), len(FURTHER))])
 
 
 def outline(region: Region) -> list[tuple[int, int]]:
@@ -43,6 +45,10 @@ def surroundings(image: np.ndarray, region: Region, across: int, down: int) -> t
     inside = np.zeros(window.shape[:2], np.uint8)
     inside[y - top : y - top + height, x - left : x - left + width] = region.mask
     return window, inside
+
+
+def _with_background(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
+    return surroundings(pixels, region, *(max(side // 4, _LEAST_MARGIN) for side in region.box[2:]))
 
 
 def _neighbour_distances(pixels: np.ndarray, regions: Sequence[Region]) -> list[int]:

@@ -13,14 +13,15 @@ from edge_runtime.engines.contract import WrongAnswersError
 from edge_runtime.engines.network import Network
 
 MOST_SIDE = 224
-_LEAST_SIDE = 64
+# A defect is known partly by what lies round it, and a speck that fills the model's input is only a blur.
+_CONTEXT, _LEAST_SIDE = 2, 128
 
 Crop = tuple[np.ndarray, np.ndarray]  # uint8 pixels, grey or BGR, and a mask of 0 and 1 of the same size
 
 
 def crop_of(pixels: np.ndarray, region: Region) -> Crop:
     """The region with its surroundings, at most MOST_SIDE pixels a side. It is all that `looks_of` needs."""
-    side = max(1.5 * max(region.box[2:]), _LEAST_SIDE)
+    side = max(_CONTEXT * max(region.box[2:]), _LEAST_SIDE)
     window, inside = surroundings(pixels, region, *(round((side - own) / 2) for own in region.box[2:]))
     if (scale := MOST_SIDE / max(inside.shape)) >= 1:
         return window.copy(), inside
@@ -30,17 +31,16 @@ def crop_of(pixels: np.ndarray, region: Region) -> Crop:
 
 
 def looks_of(network: Network, crops: Iterable[Crop]) -> np.ndarray:
-    """(crops, 2 * dim) float16: each crop's whole-image vector, and the mean of the cells under its mask."""
+    """(crops, channels) float16, unit length: the mean of the feature map under each mask. One network call each."""
     return np.array([_look(network, *crop) for crop in crops], np.float16)
 
 
 def _look(network: Network, pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     image = resize(pixels, network.model.shapes[0])
     image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
-    outputs = network.run(0, {"image": image[None]})
-    cells = outputs["feature_map"][0]
+    cells = network.run(0, {"image": image[None]})["feature_map"][0]
     cover = cv2.resize(mask.astype(np.float32), cells.shape[1::-1], interpolation=cv2.INTER_AREA)
-    look = np.concatenate([outputs["embedding"][0], unit(np.tensordot(cover, cells, 2))])
+    look = unit(np.tensordot(cover, cells, 2))
     if not np.isfinite(look).all():
         raise WrongAnswersError(f"{network} gave values that are not numbers.")
     return look
