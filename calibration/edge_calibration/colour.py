@@ -1,5 +1,6 @@
 """Colour as evidence. Pretrained networks learn to ignore it, yet two tints of a pattern are two products."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ _SCORE_FLOOR = 0.01
 
 def measure_colour(blue: float, green: float, red: float) -> tuple[float, float, float]:
     """From mean 8-bit levels: two chroma axes that exposure does not move, and lightness."""
-    b, g, r = np.log(np.array([blue, green, red]) + 8.0).tolist()  # The offset quietens noise near black.
+    b, g, r = (math.log(level + 8) for level in (blue, green, red))  # The offset quietens noise near black.
     return r - g, b - (r + g) / 2, (r + g + b) / 3
 
 

@@ -25,6 +25,8 @@ def branch_weights(branches: np.ndarray, setting: FusionSetting) -> np.ndarray:
 
 def fuse(branches: np.ndarray, setting: FusionSetting) -> np.ndarray:
     """Equation 20: (queries, 3, classes) to (queries, classes)."""
+    if setting.rule == "static":
+        return np.array(setting.priors) / sum(setting.priors) @ branches
     return np.einsum("qb,qbc->qc", branch_weights(branches, setting), branches)
 
 

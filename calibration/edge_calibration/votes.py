@@ -40,6 +40,7 @@ class PatchVotes:
         self.projection, self.indexes, self.origins = projection, indexes, origins
         self._labels = [labels[origin[:, 0]] for origin in origins]
         self._class_sizes = [np.bincount(own, origin[:, 2]) for own, origin in zip(self._labels, origins, strict=True)]
+        self._log_counts = [np.log(origin[:, 2]) for origin in origins]
 
     @classmethod
     def build(
@@ -51,15 +52,16 @@ class PatchVotes:
         """q_s and q_m: (queries, 2, classes)."""
         vectors = np.concatenate([self.projection(each.windows) for each in queries])
         scales = np.concatenate([each.scales for each in queries])
-        owners = np.repeat(np.arange(len(queries)), [len(each.scales) for each in queries])
+        owners = np.arange(len(queries)).repeat([len(each.scales) for each in queries])
         by_scale = []
         for scale, index in enumerate(self.indexes):
-            rows, similarities = index.search(vectors[scales == scale], setting.neighbours)
+            own = scales == scale
+            rows, similarities = index.search(vectors[own], setting.neighbours)
             # A merged patch votes for all that it stands for.
-            similarities = similarities + np.log(self.origins[scale][rows, 2]) / setting.alpha
+            similarities = similarities + self._log_counts[scale][rows] / setting.alpha
             labels, sizes = self._labels[scale][rows], self._class_sizes[scale]
-            by_scale.append(soft_votes(similarities, labels, owners[scales == scale], sizes, setting.alpha))
-        return np.stack([by_scale[0], np.mean(by_scale, axis=0)], axis=1)
+            by_scale.append(soft_votes(similarities, labels, owners[own], sizes, setting.alpha))
+        return np.array([by_scale[0], sum(by_scale) / len(by_scale)]).swapaxes(0, 1)
 
     def matches(self, query: Features) -> list[Match]:
         """The nearest gallery patch of every window."""

@@ -1,4 +1,4 @@
-"""An HNSW index of the gallery's patches at one scale."""
+"""An HNSW index of the gallery's patches at one scale. A small one is searched exactly."""
 
 import uuid
 import zlib
@@ -18,8 +18,10 @@ _CROWD = 20
 _CROWD_SPREAD = 0.005
 # Within this squared distance, the crowd is itself the answer.
 _CLOSE_ENOUGH = 0.01
-# The most query-to-patch distances that exact search holds at once.
-_EXACT_BLOCK = 2**22
+# With up to this many values in its vectors, comparing a query with every patch is quicker than the graph.
+_FEW_VALUES = 200_000
+_EXACT_BLOCK = 2**18  # The most similarities that exact search holds at once.
+_GROUP = 16
 _BUILD_BLOCK = 4096
 _READ_BYTES = 2**20
 
@@ -47,36 +49,44 @@ class PatchIndex:
 
     def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Row numbers and cosine similarities of the nearest patches, best first: (queries, count) each."""
+        count = min(count, len(self))
+        if len(self) * self._graph.dim <= _FEW_VALUES:
+            return self._search_exactly(queries, count)
         wanted = min(max(count, _SEARCH_EF), len(self))
         try:
-            rows, squared = self._graph.knn_query(queries, k=wanted, num_threads=1)
-        except RuntimeError:  # hnswlib could not reach that many, so every query counts as stalled.
-            rows, squared = np.zeros((len(queries), wanted), np.uint64), np.ones((len(queries), wanted), np.float32)
+            found, squared = self._graph.knn_query(queries, k=wanted, num_threads=1)
+        except RuntimeError:  # hnswlib could not reach that many.
+            return self._search_exactly(queries, count)
+        rows, similarities = found[:, :count].astype(np.intp), 1 - squared[:, :count] / 2
         # A plain surface gives thousands of near-equal patches, which fill the beam and hide a rare class beyond them.
-        spread = np.ptp(squared[:, -_CROWD:], axis=1)
-        stalled = np.flatnonzero(spread < _CROWD_SPREAD * (squared[:, -1] - _CLOSE_ENOUGH))
-        step = 1 + _EXACT_BLOCK // len(self)
-        for start in range(0, len(stalled), step):
-            block = stalled[start : start + step]
-            rows[block], squared[block] = self._search_exactly(queries[block], wanted)
-        return rows[:, :count].astype(np.intp), 1 - squared[:, :count] / 2
+        stalled = np.ptp(squared[:, -_CROWD:], axis=1) < _CROWD_SPREAD * (squared[:, -1] - _CLOSE_ENOUGH)
+        if stalled.any():
+            rows[stalled], similarities[stalled] = self._search_exactly(queries[stalled], count)
+        return rows, similarities
 
     def _search_exactly(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        vectors, lengths, rows = self._vectors
-        squared = np.square(queries).sum(axis=1, keepdims=True) + lengths - 2 * queries @ vectors.T
-        best = np.argpartition(squared, count - 1, axis=1)[:, :count]
-        best = np.take_along_axis(best, np.take_along_axis(squared, best, axis=1).argsort(axis=1), axis=1)
-        return rows[best], np.take_along_axis(squared, best, axis=1)
+        columns, rows = self._columns
+        padded = np.ones((len(queries), len(columns)), np.float32)
+        padded[:, :-1] = queries
+        step = 1 + _EXACT_BLOCK // len(rows)
+        blocks = [_largest(padded[start : start + step] @ columns, count) for start in range(0, len(padded), step)]
+        places, similarities = map(np.concatenate, zip(*blocks, strict=True))
+        return rows[places], similarities
 
     @cached_property
-    def _vectors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The graph's vectors, their squared lengths and their rows. `get_items` would stall a frame for 0.3 s."""
-        state = self._graph.__getstate__()[0]
-        records = state["data_level0"].reshape(len(self), -1)
-        vectors = records[:, state["offset_data"] : state["label_offset"]].view(np.float32)
-        rows = np.empty(len(self), np.uint64)
+    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The graph's vectors as columns, in whole groups, and their rows. `get_items` would stall a frame for 0.3 s.
+
+        A last value in each makes the product with a unit query and a 1 the similarity that the graph gives.
+        """
+        state, size = self._graph.__getstate__()[0], len(self)
+        vectors = state["data_level0"].reshape(size, -1)[:, state["offset_data"] : state["label_offset"]].view("f4")
+        columns = np.zeros((self._graph.dim + 1, size + -size % _GROUP), np.float32)
+        columns[:-1, :size] = vectors.T
+        columns[-1, :size], columns[-1, size:] = (1 - np.einsum("pd,pd->p", vectors, vectors)) / 2, -2
+        rows = np.zeros(columns.shape[1], np.intp)
         rows[state["label_lookup_internal"]] = state["label_lookup_external"]
-        return vectors, np.einsum("pd,pd->p", vectors, vectors), rows
+        return columns, rows
 
     def save(self, path: Path) -> int:
         """Writes straight from the graph, with no copy in memory. Returns the checksum that `load` needs."""
@@ -103,6 +113,20 @@ class PatchIndex:
         except RuntimeError as error:
             raise OSError(f"{path} cannot be read: {error}") from error
         return cls(graph)
+
+
+def _largest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places and values of each row's `count` largest cosines, largest first: (queries, count) each.
+
+    They are no less than the `count`th largest maximum of a group, and maxima are far quicker than a partition.
+    """
+    queries, width = values.shape
+    maxima = values.reshape(queries, _GROUP if width >= _GROUP * count else 1, -1).max(axis=1)
+    maxima.partition(-count)
+    found = (~(values < maxima[:, -count, None])).ravel().nonzero()[0]  # With NaN, for the self-test to see.
+    owners, kept = found // width, values.take(found)
+    order = (8.0 * owners - kept).argsort()[owners.searchsorted(np.arange(queries))[:, None] + np.arange(count)]
+    return found[order] % width, kept[order]
 
 
 def _checksum(path: Path) -> int:

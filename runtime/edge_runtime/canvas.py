@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -58,6 +59,10 @@ class Canvas:
         return left, top, max(right - left, 1), max(bottom - top, 1)
 
     def grey(self) -> np.ndarray:
+        return self._grey
+
+    @cached_property
+    def _grey(self) -> np.ndarray:
         return cv2.cvtColor(self.pixels, cv2.COLOR_BGR2GRAY)
 
     def colour(self) -> tuple[float, float, float]:

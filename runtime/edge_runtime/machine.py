@@ -1,13 +1,12 @@
 """What this computer is, for thread counts, cache keys and benchmarks."""
 
 import platform
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import cv2
-from threadpoolctl import ThreadpoolController
-
-_thread_pools = cache(ThreadpoolController)
+from threadpoolctl import LibController, ThreadpoolController
 
 
 def usable_cores() -> int:
@@ -15,9 +14,23 @@ def usable_cores() -> int:
     return cv2.getNumberOfCPUs()
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Our matrix products are small, and BLAS threads that spin after each one starve the engine and the search."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    # threadpoolctl's own `limit` first describes every library, which takes as long as a frame's votes.
+    before = [(library, threads) for library in _blas_libraries() if (threads := library.num_threads) != 1]
+    for library, _ in before:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
+
+
+@cache
+def _blas_libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def processor_key() -> str:

@@ -36,9 +36,11 @@ class Quality:
             return f"saturated: its mean grey is {exposure:.0f}, and gallery photos have {self._brightest:.0f} or less"
         # A frame with fewer pixels than the photos is softened by its enlargement, and not by its lens.
         softest = self._softest_of.get(label or "", self._softest) * min(_fill(canvas) / self._least_fill, 1)
+        if sharpness >= softest / 2:
+            return None
         is_plain = canvas.sharpness(step=8) < _PLAIN
         least = softest / _FACTOR - _NOISE if is_plain else _ROUNDING + (softest - _ROUNDING) / _FACTOR
-        if sharpness < min(least, softest / 2):
+        if sharpness < least:
             return f"blurred or blank: its sharpness is {sharpness:.1f}, and such photos have {softest:.1f} or more"
         return None
 

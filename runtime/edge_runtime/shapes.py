@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -38,10 +39,10 @@ def shape_with_area(aspect: float, side: float, stride: int) -> Shape:
 
 def layout_for(size: Shape, shapes: Sequence[Shape]) -> Layout:
     """The nearest shape. Where that would stretch the frame out of its look, it is repeated along the frame."""
-    logs = np.log([width / height for height, width in shapes])
-    whole = math.log(size[1] / size[0])
-    fits = np.abs(logs - whole).min() <= math.log(MOST_STRETCH)
-    number = int(np.abs(logs - (whole if fits else math.log(_tile_aspect(size)))).argmin())
+    logs, whole = [math.log(width / height) for height, width in shapes], math.log(size[1] / size[0])
+    fits = min(abs(each - whole) for each in logs) <= math.log(MOST_STRETCH)
+    wanted = whole if fits else math.log(_tile_aspect(size))
+    number = min(range(len(logs)), key=lambda row: abs(logs[row] - wanted))
     if fits:
         return Layout(number, shapes[number])
     # A little stretch is better than a tile that adds only a sliver.
@@ -59,11 +60,12 @@ def canvas_shape(size: Shape, layout: Layout) -> Shape:
     return height, width
 
 
-def tile_corners(canvas: Shape, layout: Layout) -> list[tuple[int, int]]:
+@lru_cache
+def tile_corners(canvas: Shape, layout: Layout) -> tuple[tuple[int, int], ...]:
     """The top and left of each tile, spread evenly over the canvas."""
     tops = np.linspace(0, canvas[0] - layout.tile[0], layout.rows).round().astype(int).tolist()
     lefts = np.linspace(0, canvas[1] - layout.tile[1], layout.columns).round().astype(int).tolist()
-    return [(top, left) for top in tops for left in lefts]
+    return tuple((top, left) for top in tops for left in lefts)
 
 
 def _tile_aspect(size: Shape) -> float:
