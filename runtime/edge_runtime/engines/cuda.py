@@ -12,6 +12,7 @@ from edge_galleries.arrays import Arrays
 from edge_runtime.engines.contract import Engine, EngineError, installed_version
 from edge_runtime.engines.cuda_driver import driver
 from edge_runtime.engines.cuda_stream import Stream
+from edge_runtime.engines.onnx_runtime import open_session
 
 _PROVIDER = "CUDAExecutionProvider"
 
@@ -66,21 +67,14 @@ class Cuda(Engine):
 
 
 def _open(graph: Path, stream: Stream, *, cuda_graph: bool = True) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Its errors reach the user through the exception.
-    options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     # On our stream, so that its work falls between our copies.
     settings = {"user_compute_stream": stream.handle, "enable_cuda_graph": int(cuda_graph), "use_tf32": 0}
     try:
-        session = onnxruntime.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=False)
+        session = open_session(graph, {"session.disable_cpu_ep_fallback": "1"}, (_PROVIDER, settings), threads=1)
     except Exception as error:
         if cuda_graph and "control flow" in str(error):  # It cannot capture a Scan or a Loop.
             return _open(graph, stream, cuda_graph=False)
         raise _refusal(_reason(error)) from error
-    session.disable_fallback()  # Older versions ignore the argument above.
     if _PROVIDER not in session.get_providers():
         raise _refusal("its CUDA provider did not start.")
     return session
