@@ -67,3 +67,14 @@ class Settings(Stored, frozen=True):
     unknown_rate: float = 0.02
     unknown_threshold: float = 2.0
     index: Literal["graph", "cells"] = "graph"  # How patches are searched: by HNSW, or as a large gallery needs.
+
+
+class Screening(Stored, frozen=True):
+    """Which frames a cascade's first stage answers. Distances are in the spacings of the small network's vectors."""
+
+    temperature: float
+    confidence: tuple[float, ...]
+    least_confidence: float
+    most_distance: float
+    unknown_threshold: float  # The unit of the novelty that it gives. It calls no frame unknown.
+    share: float  # Of the cross-validation photos, which it answered.

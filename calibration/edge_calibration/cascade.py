@@ -1,0 +1,99 @@
+"""A cascade's first stage: a linear classifier on a small network's vectors, and which frames it may answer."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from edge_calibration.colour import ClassColours
+from edge_calibration.confidence import confidence, confidence_cues
+from edge_calibration.features import Gallery, colours_of, rows_by
+from edge_calibration.projection import Scatter
+from edge_calibration.recogniser import Answers
+from edge_calibration.unknown import COLOUR_MARGIN, class_spacings
+from edge_galleries.arrays import Arrays, softmax
+from edge_galleries.settings import ColourSetting, ProjectionSetting, Screening
+
+_FAR = 2.0  # In spacings. It stands for any greater distance among the cues.
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """The first stage's answers. Only those that it is `sure` of count."""
+
+    scores: np.ndarray  # (queries, classes), summing to 1
+    confidence: np.ndarray  # (queries,)
+    novelty: np.ndarray  # (queries,), at most 1 where it is sure
+    sure: np.ndarray  # (queries,) bool
+
+    @property
+    def unknown(self) -> np.ndarray:
+        return self.novelty > 1
+
+    def completed(self, rest: Answers) -> "Guesses":
+        """With the large model's answers for the queries that it is not sure of, in their order."""
+        return _with_rows(self, ~self.sure, rest, slice(None))
+
+    def over(self, large: Answers) -> Answers:
+        """What the cascade answers, given the large model's answers for every query."""
+        return _with_rows(large, self.sure, self, self.sure)
+
+
+Given = TypeVar("Given", Guesses, Answers)
+
+
+def _with_rows(given: Given, rows: np.ndarray, other: Guesses | Answers, its_rows: np.ndarray | slice) -> Given:
+    arrays = {name: getattr(given, name).astype(float) for name in ("scores", "confidence", "novelty")}
+    for name, array in arrays.items():
+        array[rows] = getattr(other, name)[its_rows]
+    return replace(given, **arrays)
+
+
+def fit_first_stage(gallery: Gallery) -> Arrays:
+    """Shrinkage LDA, with each class counting the same. The gallery has the small network's vectors."""
+    scatter, shrinkage = Scatter(gallery.wholes, gallery.labels), ProjectionSetting().shrinkage
+    offsets, dim = scatter.offsets * np.sqrt(len(scatter.offsets)), len(scatter.within)
+    shrunk = (1 - shrinkage) * scatter.within + (shrinkage * scatter.within.trace() / dim + 1e-9) * np.eye(dim)
+    weights = np.linalg.solve(shrunk, offsets.T)
+    colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
+    return {
+        "weights": weights.astype(np.float32),
+        "biases": -((offsets / 2 + scatter.centre) * weights.T).sum(axis=1),
+        "spacings": class_spacings(gallery),
+        "colour_centres": colours.centres,
+        "colour_spreads": colours.spreads,
+    }
+
+
+class FirstStage:
+    """`wholes` are the small network's vectors of the gallery. Colour counts as it does for the large model."""
+
+    def __init__(self, fitted: Arrays, wholes: np.ndarray, labels: np.ndarray, colour: ColourSetting) -> None:
+        self._fitted, self._colour, self._sizes = fitted, colour, np.bincount(labels)
+        self._members = [wholes[rows] for rows in rows_by(labels)]
+        self._colours = ClassColours(fitted["colour_centres"], fitted["colour_spreads"])
+
+    def logits(self, wholes: np.ndarray) -> np.ndarray:
+        return wholes @ self._fitted["weights"] + self._fitted["biases"]
+
+    def distances(self, wholes: np.ndarray, colours: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """From each query to the nearest photo of its one class, in spacings. Infinite for a tint that is not usual."""
+        nearest = np.array([(self._members[label] @ each).max() for each, label in zip(wholes, classes, strict=True)])
+        distances = np.maximum(1 - nearest, 0) / self._fitted["spacings"][classes]
+        if self._colour.weight:
+            tints = self._colours.compare(colours, self._colour.lightness)[1]
+            distances[tints[np.arange(len(classes)), classes] > COLOUR_MARGIN] = np.inf
+        return distances
+
+    def guess(self, wholes: np.ndarray, colours: np.ndarray, screening: Screening) -> Guesses:
+        logits = self.logits(wholes)
+        distances = self.distances(wholes, colours, logits.argmax(axis=1))
+        scores = softmax(logits / screening.temperature)
+        chance = confidence(first_cues(scores, distances, self._sizes), screening.confidence)
+        sure = (chance >= screening.least_confidence) & (distances <= screening.most_distance)
+        return Guesses(scores, chance, distances / screening.unknown_threshold, sure)
+
+
+def first_cues(scores: np.ndarray, distances: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
+    """As `confidence_cues`, from the (queries,) distances to the first class."""
+    return confidence_cues(scores, np.broadcast_to(np.minimum(distances, _FAR)[:, None], scores.shape), class_sizes)
