@@ -81,7 +81,10 @@ def search(root, classes):
     votes, setting, first = recogniser.votes, gallery.settings.votes, gallery.photos[0]
     like, labels = stored_features(bundle, first), np.random.default_rng(0).integers(classes, size=FRAMES)
     frames, strangers = (
-        [features_of(vectors(label, 10**6 + n, like), first.layout, first.colour) for n, label in enumerate(own)]
+        [
+            features_of({"vectors": vectors(label, 10**6 + n, like)}, first.layout, first.colour)
+            for n, label in enumerate(own)
+        ]
         for own in (labels, labels + 10**6)
     )
 

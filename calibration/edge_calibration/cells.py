@@ -39,7 +39,9 @@ class CellIndex:
         size = len(vectors)
         count = 1 if size <= _ONE_CELL else min(max(int(size**0.5), size // _CELL_SIZE), _MOST_CELLS)
         sample = vectors[np.random.default_rng(0).permutation(size)[: _SAMPLE * count]]
-        cells = _cells(vectors, np.stack([sample[rows].mean(axis=0) for rows in _cells(sample, sample[:count])]))
+        cells = nearest_rows(
+            vectors, np.stack([sample[rows].mean(axis=0) for rows in nearest_rows(sample, sample[:count])])
+        )
         starts = np.cumsum([0, *map(len, cells)])
         centres, stored = np.empty((len(cells), vectors.shape[1]), np.float32), np.empty(vectors.shape, np.int16)
         for cell, members in enumerate(vectors[rows] for rows in cells):
@@ -79,7 +81,7 @@ def _pull(centres: np.ndarray) -> np.ndarray:
     return -np.square(centres).sum(axis=1) / 2
 
 
-def _cells(vectors: np.ndarray, centres: np.ndarray) -> list[np.ndarray]:
+def nearest_rows(vectors: np.ndarray, centres: np.ndarray) -> list[np.ndarray]:
     """The rows nearest to each centre that has any."""
     blocks, pull = np.array_split(vectors, 1 + len(vectors) * len(centres) // _BLOCK), _pull(centres)
     return rows_by(np.concatenate([(block @ centres.T + pull).argmax(axis=1) for block in blocks]))

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edge_galleries.arrays import unit
+from edge_galleries.settings import AnomalySetting
+
+if TYPE_CHECKING:
+    from edge_calibration.anomaly.bank import Banks
 
 # The paper's windows, as (size, stride) on a frame whose short side is 256. The first is the single-scale branch.
 SCALES = ((224, 112), (160, 80), (96, 48))
@@ -18,9 +23,15 @@ class Features:
     windows: np.ndarray  # (windows, dim) float16 or float32, unit length
     scales: np.ndarray  # (windows,) index into SCALES
     colour: np.ndarray  # (3,) as `colour.measure_colour` gives it
+    # An embedder that finds defects gives `cells`. A bank of good ones replaces them with the other two.
+    cells: np.ndarray | None = None  # (tiles, rows, columns, cell dim), of any length
+    distances: np.ndarray | None = None  # (tiles, rows, columns)
+    odd: np.ndarray | None = None  # (odd cells, cell dim + 1): unit vectors and their distances, the oddest first
 
     @classmethod
-    def of(cls, vectors: np.ndarray, scales: np.ndarray, colour: Sequence[float]) -> "Features":
+    def of(
+        cls, vectors: np.ndarray, scales: np.ndarray, colour: Sequence[float], cells: np.ndarray | None = None
+    ) -> "Features":
         """From an embedder's (tiles, 1 + windows, dim) vectors and the scales of one tile's windows.
 
         The whole-image vector is joined with the mean window: a class token alone describes the object in a
@@ -28,7 +39,17 @@ class Features:
         """
         windows = vectors[:, 1:].reshape(-1, vectors.shape[-1])
         both = unit(vectors[:, 0].mean(axis=0, dtype=np.float32)) + unit(windows.mean(axis=0, dtype=np.float32))
-        return cls(unit(both), windows, np.tile(scales, len(vectors)), np.asarray(colour))
+        return cls(unit(both), windows, np.tile(scales, len(vectors)), np.asarray(colour), cells)
+
+
+@dataclass(frozen=True)
+class Good:
+    """What a gallery knows of defect-free surfaces."""
+
+    classes: np.ndarray  # (classes,) bool
+    banks: "Banks"  # By the rows of the whole gallery.
+    tiles: int  # Of a frame.
+    asked: AnomalySetting
 
 
 @dataclass(frozen=True)
@@ -42,6 +63,7 @@ class Gallery:
     # several groups. `jitter` is the cosine distance that a camera's small changes move its photos by.
     alike: np.ndarray | None = None
     jitter: np.ndarray | None = None
+    good: Good | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Gallery":
         features = [self.features[row] for row in rows]

@@ -53,6 +53,12 @@ def _failure(validation: Validation, given: Mapping[int, Features], distance: fl
     before, after = (float(answers.unknown.mean()) for answers in both)
     if after - before > max(MOST_LOSS, 1 / len(trial.rows)) + 1e-9:
         return f"known photos called unknown rise from {before:.1%} to {after:.1%}"
+    if good := validation.gallery.good:
+        alarms, is_good = [np.asarray(answers.anomaly) > 1 for answers in both], good.classes[trial.labels]
+        for rows, sign, name in ((is_good, 1, "false alarms rise"), (~is_good, -1, "defects that are caught fall")):
+            before, after = (float(each[rows].sum() / max(rows.sum(), 1)) for each in alarms)
+            if sign * (after - before) > max(MOST_LOSS, 1 / max(rows.sum(), 1)) + 1e-9:
+                return f"{name} from {before:.1%} to {after:.1%}"
     return None
 
 

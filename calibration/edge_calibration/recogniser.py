@@ -5,6 +5,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from edge_calibration.anomaly.bank import Bank, odd_cells, oddness
+from edge_calibration.anomaly.scores import Oddities
+from edge_calibration.anomaly.votes import fit_odd_votes, odd_votes
 from edge_calibration.colour import ClassColours, with_colour
 from edge_calibration.confidence import confidence, confidence_cues
 from edge_calibration.features import Features, Gallery, colours_of, wholes_of
@@ -27,10 +30,13 @@ class Evidence:
     colour: np.ndarray  # (queries, classes) scores
     colour_distances: np.ndarray  # (queries, classes), in each class's spreads
     least_radii: np.ndarray  # (queries, classes), in each class's spacings
+    oddities: Oddities | None = None  # Of a gallery with good labels.
 
     @classmethod
     def join(cls, parts: Sequence["Evidence"]) -> "Evidence":
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        arrays = {each.name: np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)[:-1]}
+        oddities = [part.oddities for part in parts if part.oddities]
+        return cls(**arrays, oddities=Oddities.join(oddities) if oddities else None)
 
 
 @dataclass(frozen=True)
@@ -41,22 +47,30 @@ class Answers:
     cues: np.ndarray  # (queries, 4)
     confidence: np.ndarray  # (queries,)
     novelty: np.ndarray  # (queries,): above 1 is unknown
+    anomaly: np.ndarray | None = None  # (queries,): above 1, some part is unlike the good photos
+    flaw: np.ndarray | float = 0.0  # The same where the first label is a good one, and otherwise 0.
 
     @property
     def unknown(self) -> np.ndarray:
-        return self.novelty > 1
+        """A good surface with a flaw is like nothing in the gallery, and must not pass as good."""
+        return np.maximum(self.novelty, self.flaw) > 1
 
 
 def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> Answers:
     scores = with_colour(fuse(evidence.branches, settings.fusion), evidence.colour, settings.colour)
+    anomaly, flaw = None, np.zeros(len(scores))
+    if (oddities := evidence.oddities) and settings.anomaly:
+        scores = oddities.with_votes(scores, settings.anomaly)
+        anomaly = oddities.levels(scores) / settings.anomaly.threshold
+        flaw = anomaly * oddities.good[0, scores.argmax(axis=1)]
     distances = with_least_radii(evidence.distances, evidence.least_radii, settings.unknown_threshold)
     if settings.colour.weight:
         distances = with_colour_distance(distances, evidence.colour_distances)
     cues = confidence_cues(scores, distances, class_sizes)
     novelty = distances.min(axis=1) / settings.unknown_threshold
     # The map is fitted on known surfaces. Past the threshold, it grows ever likelier that no label is right.
-    chance = confidence(cues, settings.confidence) / np.maximum(novelty, 1) ** 2
-    return Answers(evidence, scores, distances, cues, chance, novelty)
+    chance = confidence(cues, settings.confidence) / np.maximum(np.maximum(novelty, flaw), 1) ** 2
+    return Answers(evidence, scores, distances, cues, chance, novelty, anomaly, flaw)
 
 
 def global_scores(bank: PrototypeBank, projected: np.ndarray, setting: PrototypeSetting) -> np.ndarray:
@@ -70,8 +84,12 @@ def fit_arrays(gallery: Gallery, settings: Settings) -> Arrays:
     wholes = Scatter(gallery.wholes, gallery.labels).projection(settings.prototypes.projection)
     bank = PrototypeBank.build(wholes(gallery.wholes), gallery.labels, settings.prototypes.count)
     colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
-    spacings = class_spacings(gallery)
+    spacings, finding = class_spacings(gallery), {}
+    if good := gallery.good:
+        weights = fit_odd_votes(odd_cells(gallery.features), gallery.labels, good.classes)
+        finding = {"good": good.classes, "good_cells": good.banks.whole.centres.astype(np.float16), "odd": weights}
     return {
+        **finding,
         "window_centre": windows.centre,
         "window_matrix": windows.matrix,
         "whole_centre": wholes.centre,
@@ -103,6 +121,8 @@ class Recogniser:
         self._colours = ClassColours(fitted["colour_centres"], fitted["colour_spreads"])
         self._neighbourhoods = Neighbourhoods(wholes, labels, fitted["spacings"])
         self._least_radii = fitted["least_radii"]
+        self._good_cells = Bank(fitted["good_cells"].astype(np.float32)) if "good" in fitted else None
+        self._good, self._odd_weights = fitted.get("good", np.zeros(0)), fitted.get("odd", np.zeros(0))
 
     @classmethod
     def fit(cls, gallery: Gallery, settings: Settings) -> "Recogniser":
@@ -121,7 +141,16 @@ class Recogniser:
             self._neighbourhoods.distances(wholes),
             *self._colours.compare(colours_of(queries), self.settings.colour.lightness),
             np.broadcast_to(self._least_radii, whole.shape),
+            self._oddities(odd_cells(self.compare(queries))) if self._good_cells else None,
         )
+
+    def compare(self, queries: Sequence[Features]) -> list[Features]:
+        """With their distances from the good cells, if the gallery has any."""
+        return [self._good_cells.compare(each) if self._good_cells else each for each in queries]
+
+    def _oddities(self, odd: np.ndarray) -> Oddities:
+        votes = odd_votes(odd, self._odd_weights)
+        return Oddities(oddness(odd), votes, np.broadcast_to(self._good, votes.shape))
 
     def recognise(self, queries: Sequence[Features]) -> Answers:
         return weigh(self.evidence(queries), self.settings, self.class_sizes)

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge_calibration import projection
+from edge_calibration.anomaly.choosing import choose_anomaly, default_anomaly
 from edge_calibration.cells import CellIndex
 from edge_calibration.colour import ClassColours, with_colour
 from edge_calibration.confidence import fit_confidence
@@ -68,7 +69,11 @@ class Validation:
     threshold_measured: bool = False
 
     def answers(self, trial: Trial, features: Callable[[int], Features] | None = None) -> Answers:
-        return trial.weigh(trial.evidence(features or self.gallery.features.__getitem__), self.settings)
+        def given(row: int) -> Features:
+            own = features(row) if features else self.gallery.features[row]
+            return self.gallery.good.banks.compare(row, own) if self.gallery.good else own
+
+        return trial.weigh(trial.evidence(given), self.settings)
 
 
 class Folds:
@@ -121,6 +126,7 @@ def default_settings(gallery: Gallery, unknown_rate: float) -> Settings:
     colour = ColourSetting(2.0, True) if needs_lightness(gallery) else ColourSetting()
     is_large = sum(len(each.windows) for each in gallery.features) > _MOST_GRAPH_PATCHES
     settings = Settings(index="cells" if is_large else "graph", colour=colour, unknown_rate=unknown_rate)
+    settings = replace(settings, anomaly=default_anomaly(gallery))
     return settings if unknown_rate else replace(settings, unknown_threshold=unknown_threshold(np.zeros(0), 0))
 
 
@@ -214,10 +220,14 @@ def choose_colour(folds: Folds, fused: np.ndarray, default: ColourSetting) -> Co
 
 
 def calibrate(folds: Folds, evidence: Evidence, class_sizes: np.ndarray, settings: Settings) -> Settings:
-    """Fits the unknown threshold and the confidence to the evidence for the folds' queries."""
+    """Fits the thresholds and the confidence to the evidence for the folds' queries."""
     labels = folds.judge.labels
     if len(labels) < LEAST_QUERIES:
         return settings
+    if evidence.oddities and settings.anomaly:
+        scores = weigh(evidence, replace(settings, anomaly=None), class_sizes).scores
+        chosen = choose_anomaly(folds.pairs[0][0], folds.judge, evidence.oddities, scores, settings.anomaly)
+        settings = replace(settings, anomaly=chosen)
     # The final gallery measures its spacings, so a threshold in guessed ones could flag nearly every known frame.
     # So could one from further shots of a part that the gallery holds.
     fair = [has_measured_spacings(fitted) & ~np.isin(asked.parts, fitted.parts) for fitted, asked in folds.pairs]

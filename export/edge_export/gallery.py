@@ -14,8 +14,11 @@ from edge_export.precisions import Precisions
 from edge_export.working_size import choose_working_size, working_sizes
 from edge_galleries.arrays import Arrays
 from edge_galleries.bundle import Bundle
+from edge_galleries.errors import InputError
 from edge_galleries.manifest import Edit, Manifest, Patches, Precision, StoredPhoto, View
+from edge_galleries.settings import AnomalySetting
 from edge_galleries.writer import Writer
+from edge_runtime.anomaly.fitting import good_labels, noise_level
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.engines.choice import choose
@@ -24,15 +27,17 @@ from edge_runtime.gallery.amending import with_depth
 from edge_runtime.gallery.fitting import Division, divide, fit_gallery
 from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.gallery.intake import Intake
-from edge_runtime.gallery.jitter import add_jitter
+from edge_runtime.gallery.jitter import add_jitter, shaken_features
 from edge_runtime.gallery.replay import plan_replay
 from edge_runtime.gallery.reporting import build_report
 from edge_runtime.gallery.vectors import add_vectors, fresh_features
 from edge_runtime.inputs.depth import gallery_depth
 from edge_runtime.inputs.listing import Photo
+from edge_runtime.sampling import spread
 
 # For each shape. In crops mode one input is already some fifty images.
 _CALIBRATION_INPUTS = {"pooled": 48, "crops": 3}
+_SHAKEN = 8
 
 
 def export_gallery(
@@ -44,6 +49,8 @@ def export_gallery(
     precision: Precision | None,
     unknown_rate: float,
     edits: Sequence[Edit],
+    good: Sequence[str] = (),
+    false_alarms: float = AnomalySetting().false_alarms,
 ) -> tuple[Report, list[str]]:
     """A report whose manifest is a draft, and what became of the edits. `view.bit_depth` is the user's --bit-depth."""
     intake = Intake(listed, view)
@@ -51,6 +58,10 @@ def export_gallery(
     # Before anything is chosen, so that the settings, the gate and the report are of the gallery that will run.
     replay = plan_replay(writer, edits, {each.sha256: each.photo for each in intake.originals}, intake.view)
     intake.amend(replay.gone, replay.originals)
+    if good := good_labels(good, [original.photo.label for original in intake.originals]):
+        if patches == "crops":
+            raise InputError("--good finds defects in the feature map, so it cannot go with --patches crops.")
+        source = source.with_cells()
     options = working_sizes(source, [original.size for original in intake.originals], patches)
     photos = intake.store(writer, options[0].shapes, bits)
     division = divide(writer, _marked(photos, source))
@@ -60,7 +71,11 @@ def export_gallery(
 
     fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
     photos = add_jitter(fp32, add_vectors(writer, fp32, _marked(photos, source)), division)
-    recognition, validation = fit_gallery(writer, photos, division, unknown_rate)
+    anomaly = None
+    if sound := [photo for photo in photos if photo.label in good]:
+        shaken = [shaken_features(fp32, photo) for photo in spread(sound, _SHAKEN)]
+        anomaly = AnomalySetting(false_alarms, noise_level(writer, sound, shaken))
+    recognition, validation = fit_gallery(writer, photos, division, unknown_rate, good, anomaly)
 
     def accuracy(network: Network) -> Accuracy | None:
         if not (trial := validation.held_out):

@@ -1,5 +1,6 @@
 """From a trained embedder to ONNX graphs with fixed shapes, and the probes that prove them."""
 
+import copy
 import hashlib
 import logging
 import re
@@ -16,7 +17,7 @@ import torch
 from torch import nn
 
 from edge_export.embedder import TorchEmbedder
-from edge_export.modules import Crops, Pooled
+from edge_export.modules import Crops, Pooled, PooledWithCells
 from edge_export.onnx_files import pack_onnx
 from edge_export.probe_images import probe_images
 from edge_galleries.arrays import Arrays
@@ -55,10 +56,16 @@ class Source(ABC):
     def graph(self, patches: Patches, shape: Shape) -> tuple[onnx.ModelProto, Run]:
         """The graph, and the trained model doing the same job."""
 
+    def with_cells(self) -> "Source":
+        """The same embedder, with the further output in which defects are found."""
+        raise InputError(
+            f"--good needs a feature map, and {self.name} has none. Use a torch checkpoint or a timm name."
+        )
+
 
 class TorchSource(Source):
     def __init__(self, embedder: TorchEmbedder) -> None:
-        self._embedder = embedder
+        self._embedder, self._has_cells = embedder, False
         backbone: Any = embedder.backbone
         self.name, self.mean, self.std = embedder.name, embedder.mean, embedder.std
         self.assumptions, self.trained_on, self.tuned_on = embedder.assumptions, embedder.trained_on, embedder.tuned_on
@@ -84,12 +91,22 @@ class TorchSource(Source):
             if isinstance(value, int | float | str | tuple) and name != "training"
         ]
         settings = whole, plain, self._embedder.architecture, self.mean, self.std, self.crop_side
-        return weights_digest(whole, re.sub(" at 0x[0-9a-f]+", "", repr(settings)))
+        return weights_digest(whole, re.sub(" at 0x[0-9a-f]+", "", repr(settings)) + " cells" * self._has_cells)
+
+    def with_cells(self) -> Source:
+        if "pooled" not in self.modes:
+            return super().with_cells()
+        source = copy.copy(self)
+        vars(source).pop("fingerprint", None)
+        # Defects are small, so it works at the finest resolution.
+        source._has_cells, source.modes, source.pooled_sides = True, ("pooled",), self.pooled_sides[-1:]
+        return source
 
     def graph(self, patches: Patches, shape: Shape) -> tuple[onnx.ModelProto, Run]:
         crop = self.crop_side, self.crop_side
-        module = Pooled(self._embedder, shape) if patches == "pooled" else Crops(self._embedder, crop)
-        return to_onnx(module, blank_image(shape), OUTPUTS), as_run(module, OUTPUTS)
+        pooled, outputs = (PooledWithCells, (*OUTPUTS, "cells")) if self._has_cells else (Pooled, OUTPUTS)
+        module = pooled(self._embedder, shape) if patches == "pooled" else Crops(self._embedder, crop)
+        return to_onnx(module, blank_image(shape), outputs), as_run(module, outputs)
 
 
 def blank_image(shape: Shape) -> Arrays:

@@ -13,6 +13,8 @@ from edge_export.embedder import TorchEmbedder
 from edge_galleries.manifest import Shape
 from edge_runtime.windows import window_grid
 
+_CELL_SIZE = 256
+
 
 class Normalise(nn.Module):
     """(n, height, width, 3) uint8 BGR, as OpenCV has it, to (n, 3, height, width) normalised RGB."""
@@ -95,8 +97,10 @@ class Pooled(_Embedding):
             _, rows, columns, _ = self.feature_map(self.backbone.forward_features(torch.zeros(1, 3, *size))).shape
         self.register_buffer("shares", torch.from_numpy(cell_shares(window_grid(size).boxes, rows, columns)))
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = self.backbone.forward_features(self.normalise(image))
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return self.pool(self.backbone.forward_features(self.normalise(image)))
+
+    def pool(self, features: Tensor) -> tuple[Tensor, ...]:
         cells = self.feature_map(features)
         means = self.shares @ cells.flatten(0, 2)
         # Each mean goes through the model's own head as a map of one cell, whatever pooling that head does.
@@ -105,6 +109,47 @@ class Pooled(_Embedding):
         else:
             alone = means[:, None, None] if self._channels_last else means[:, :, None, None]
         return self.vectors(features), self.vectors(alone)[None], cells
+
+
+class PooledWithCells(Pooled):
+    """Also gives the cells in which defects are found. A late layer knows what a thing is, and an earlier one how it
+    looks, so they join both. A fixed random projection keeps their distances, and makes them small enough to store.
+    """
+
+    projection: Tensor
+
+    def __init__(self, embedder: TorchEmbedder, size: Shape) -> None:
+        super().__init__(embedder, size)
+        reductions = [layer["reduction"] for layer in self.backbone.feature_info]
+        self._earlier = [-1 - len(reductions) // 4 if len(set(reductions)) == 1 else -2]
+        image = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0))
+        with torch.no_grad():
+            usual = self.backbone.forward_features(image)
+            if hasattr(self.backbone, "forward_intermediates") and len(reductions) > 1:
+                features = self._layers(image)[0]
+                self._earlier *= features.shape == usual.shape and torch.allclose(features, usual, atol=1e-4)
+            else:
+                self._earlier = []
+            width = self._layers(image)[1].shape[-1]
+        drawn = np.random.default_rng(0).standard_normal((width, min(width, _CELL_SIZE)))
+        self.register_buffer("projection", torch.from_numpy(np.linalg.qr(drawn)[0]).float().contiguous())
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        features, cells = self._layers(self.normalise(image))
+        return *self.pool(features), cells @ self.projection
+
+    def _layers(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The backbone's usual output, and the (1, rows, columns, channels) cells."""
+        if not self._earlier:
+            features = self.backbone.forward_features(image)
+            return features, self.feature_map(features)
+        features, (earlier,) = self.backbone.forward_intermediates(image, self._earlier, norm=True, output_fmt="NCHW")
+        last = self.feature_map(features).permute(0, 3, 1, 2)
+        if last.shape[2:] != earlier.shape[2:]:
+            last = functional.interpolate(last, earlier.shape[2:], mode="bilinear")
+        return features, torch.cat(
+            [functional.normalize(each.permute(0, 2, 3, 1), dim=-1) for each in (earlier, last)], -1
+        )
 
 
 def cell_shares(boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:

@@ -56,7 +56,7 @@ def working_sizes(source: Source, sizes: Sequence[Shape], patches: Patches | Non
         for side in (first, *(side for side in finer if detail > (first + side) / 2))
     ]
     has_gpu = any(engine.gpu for engine in usable_engines())
-    return [*options, by_crops] if has_gpu and patches is None else options
+    return [*options, by_crops] if has_gpu and patches is None and "crops" in source.modes else options
 
 
 def choose_working_size(

@@ -55,6 +55,16 @@ class ColourSetting(Stored, frozen=True):
     lightness: bool = False
 
 
+class AnomalySetting(Stored, frozen=True):
+    """For a gallery with good labels. A frame's anomaly score is its level over `threshold`."""
+
+    false_alarms: float = 0.02
+    least: float = 0.0  # The level that a camera's small changes reach, which the threshold stays above.
+    threshold: float = 1.0
+    # The power to which the whole surface's scores are raised beside the odd cells' votes. None leaves those out.
+    surface_weight: float | None = 0.25
+
+
 class Settings(Stored, frozen=True):
     """All that turns embeddings into an answer."""
 
@@ -67,3 +77,4 @@ class Settings(Stored, frozen=True):
     unknown_rate: float = 0.02
     unknown_threshold: float = 2.0
     index: Literal["graph", "cells"] = "graph"  # How patches are searched: by HNSW, or as a large gallery needs.
+    anomaly: AnomalySetting | None = None

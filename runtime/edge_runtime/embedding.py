@@ -3,6 +3,7 @@
 import numpy as np
 
 from edge_calibration.features import Features
+from edge_galleries.arrays import Arrays
 from edge_galleries.manifest import Layout
 from edge_runtime.canvas import Canvas
 from edge_runtime.engines.contract import WrongAnswersError
@@ -12,17 +13,22 @@ from edge_runtime.windows import window_grid
 EMBEDDER = "embedder"  # Its name among a bundle's models.
 
 
-def embed(network: Network, canvas: Canvas) -> np.ndarray:
-    """(tiles, 1 + windows, dim) float32, unit length, each tile's whole-image vector first."""
+def embed(network: Network, canvas: Canvas) -> Arrays:
+    """`vectors`: (tiles, 1 + windows, dim) float32, unit length, each tile's whole-image vector first.
+
+    A model that finds defects also gives `cells`: (tiles, rows, columns, cell dim) float32.
+    """
     outputs = [network.run(canvas.layout.shape, {"image": tile}) for tile in canvas.tiles()]
-    vectors = np.stack([np.concatenate([each["embedding"], each["windows"][0]]) for each in outputs])
-    if not np.isfinite(vectors).all():
+    given = {"vectors": np.stack([np.concatenate([each["embedding"], each["windows"][0]]) for each in outputs])}
+    if "cells" in outputs[0]:
+        given["cells"] = np.concatenate([each["cells"] for each in outputs])
+    if not all(np.isfinite(each).all() for each in given.values()):
         raise WrongAnswersError(f"{network} gave values that are not numbers.")
-    return vectors
+    return given
 
 
-def features_of(vectors: np.ndarray, layout: Layout, colour: tuple[float, float, float]) -> Features:
-    return Features.of(vectors, window_grid(layout.tile).scales, colour)
+def features_of(given: Arrays, layout: Layout, colour: tuple[float, float, float]) -> Features:
+    return Features.of(given["vectors"], window_grid(layout.tile).scales, colour, given.get("cells"))
 
 
 def canvas_features(network: Network, canvas: Canvas) -> Features:

@@ -12,6 +12,7 @@ from edge_calibration.recogniser import Answers
 from edge_galleries.bundle import Bundle
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Recognition
+from edge_runtime.anomaly.heat import heats_of
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import announce, choose
@@ -70,16 +71,21 @@ class Surfaces:
 
     def answer(self, result: Result, canvases: list[Canvas], features: list[Features]) -> tuple[Result, Insight]:
         """A frame of several tiles is as doubtful as its most doubtful one. InputError if any is unfit to inspect."""
+        if self.gallery.good:
+            with self._searching, one_blas_thread():
+                features = self.recogniser.compare(features)
         answers = self.recognise(features)
         self.check_quality(canvases, answers)
-        scores, worst = answers.scores.mean(axis=0), int(answers.novelty.argmax())
-        agreeing = answers.scores.argmax(axis=1) == scores.argmax()
+        voters, worst = self._voters(answers), int(answers.novelty.argmax())
+        scores, anomaly = answers.scores[voters].mean(axis=0), _rounded(answers.anomaly)
+        agreeing = answers.scores[voters].argmax(axis=1) == scores.argmax()
         result = replace(
             result,
             status="unknown" if answers.unknown.any() else "ok",
             top_k=top_candidates(scores, self.gallery.labels, self._top_k),
-            confidence=round(float(np.mean(answers.confidence * agreeing)), 6),
+            confidence=round(float(np.mean(answers.confidence[voters] * agreeing)), 6),
             novelty=round(float(answers.novelty[worst]), 4),
+            anomaly=max(anomaly, default=None),
             tiles=[self._tile(*each, answers) for each in enumerate(canvases)] if len(canvases) > 1 else [],
         )
         if self._explains:
@@ -89,7 +95,15 @@ class Surfaces:
                 if not self._unexplained:
                     log.warning("Some results have no explanation. %s", error)
                 self._unexplained = True
-        return result, Insight(lambda: self._explainer.nearest(canvases[worst], features[worst]))
+        seen = zip(canvases, features, anomaly, strict=False)
+        heats = [heat for canvas, each, score in seen for heat in heats_of(canvas, np.asarray(each.distances), score)]
+        return result, Insight(lambda: self._explainer.nearest(canvases[worst], features[worst]), heats)
+
+    def _voters(self, answers: Answers) -> slice:
+        """Every tile, unless one has a defect, which the good tiles round it must not outvote."""
+        if answers.anomaly is None or answers.anomaly.max() <= 1:
+            return slice(None)
+        return slice(oddest := int(answers.anomaly.argmax()), oddest + 1)
 
     def check_quality(self, canvases: list[Canvas], answers: Answers) -> None:
         for row, canvas in enumerate(canvases):
@@ -104,4 +118,10 @@ class Surfaces:
             top_k=top_candidates(answers.scores[row], self.gallery.labels, self._top_k),
             confidence=round(float(answers.confidence[row]), 6),
             novelty=round(float(answers.novelty[row]), 4),
+            anomaly=None if answers.anomaly is None else _rounded(answers.anomaly)[row],
         )
+
+
+def _rounded(anomaly: np.ndarray | None) -> list[float]:
+    """Upwards, so that a score over the threshold never reads as 1."""
+    return [] if anomaly is None else (np.ceil(1e4 * anomaly.astype(float)) / 1e4).tolist()

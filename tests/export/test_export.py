@@ -39,7 +39,9 @@ def test_fp32_scores_equal_those_of_torch(demo):
         canvas = Canvas.of(frame, model.shapes)
         with torch.no_grad():
             whole, windows, _ = trained(torch.from_numpy(canvas.tiles()[0]))
-        features = features_of(torch.cat([whole, windows[0]])[None].numpy(), canvas.layout, canvas.colour())
+        features = features_of(
+            {"vectors": torch.cat([whole, windows[0]])[None].numpy()}, canvas.layout, canvas.colour()
+        )
         assert scores(inspector.inspect(frame)) == pytest.approx(
             inspector.surfaces.recognise([features]).scores[0], abs=1e-3
         )

@@ -21,12 +21,12 @@ from edge_galleries.arrays import Arrays, pack, unpack
 from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
 from edge_galleries.manifest import Recognition, StoredPhoto
-from edge_galleries.settings import Settings
+from edge_galleries.settings import AnomalySetting, Settings
 from edge_galleries.writer import Writer
+from edge_runtime.anomaly.fitting import read_gallery
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.gallery.loading import class_numbers, load_gallery
-from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.inputs.names import natural_key
 from edge_runtime.machine import one_blas_thread
 
@@ -76,11 +76,17 @@ def plan_for(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarr
 
 
 def fit_gallery(
-    writer: Writer, photos: Sequence[StoredPhoto], division: Division, unknown_rate: float
+    writer: Writer,
+    photos: Sequence[StoredPhoto],
+    division: Division,
+    unknown_rate: float,
+    good: Sequence[str] = (),
+    anomaly: AnomalySetting | None = None,
 ) -> tuple[Recognition, Validation]:
     """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
+    bare = _bare(photos, division.labels, division.parts.groups, division.parts.alike)
+    gallery = read_gallery(writer, photos, bare, good, anomaly)
     log.info("Choosing the settings by cross-validation.")
-    gallery = _gallery(writer, photos, division.labels, division.parts.groups, division.parts.alike)
     with one_blas_thread():
         validation = validate(gallery, division.plan, unknown_rate)
         right = _measure(photos, gallery, validation.settings)
@@ -96,9 +102,8 @@ def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recogni
     choose = turnover >= 1
     if choose:
         log.info("The gallery has changed so much that its settings are chosen again.")
-    gallery = _gallery(
-        writer, photos, labels, *_regroup(writer, photos, before, fitted, {each[0] for each in old ^ new})
-    )
+    bare = _bare(photos, labels, *_regroup(writer, photos, before, fitted, {each[0] for each in old ^ new}))
+    gallery = read_gallery(writer, photos, bare, before.good, before.settings.anomaly)
     folds = _folds(photos, gallery, urgent=new - old)
     with one_blas_thread():
         settings, answers = revalidate(gallery, folds, before.settings, choose=choose)
@@ -161,14 +166,13 @@ def _regroup(
     return parts.groups, [*parts.alike, *(number for number, name in enumerate(names) if name in alike)]
 
 
-def _gallery(
-    store: Store, photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray, alike: list[int]
-) -> Gallery:
-    features, jitter = [stored_features(store, photo) for photo in photos], np.zeros(labels.max() + 1)
+def _bare(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray, alike: list[int]) -> Gallery:
+    """The gallery without its features."""
+    jitter = np.zeros(labels.max() + 1)
     np.maximum.at(jitter, labels, [photo.jitter for photo in photos])
     # A class may have lost the photos that this was measured on.
     jitter[jitter == 0] = np.median(jitter[jitter > 0]) if jitter.any() else 0
-    return Gallery(features, labels, groups, np.isin(np.arange(len(jitter)), alike), jitter)
+    return Gallery([], labels, groups, np.isin(np.arange(len(jitter)), alike), jitter)
 
 
 def _folds(photos: Sequence[StoredPhoto], gallery: Gallery, urgent: Collection[Identity] = ()) -> list[Fold]:
@@ -198,4 +202,6 @@ def _store(
 ) -> Recognition:
     known = {"groups": gallery.groups, "alike": gallery.alike, "jitter": gallery.jitter}
     arrays = pack({**fit_arrays(gallery, settings), **known, "right": right, "turnover": turnover})
-    return Recognition(EMBEDDER, _classes(photos)[0], tuple(photos), settings, writer.put("arrays", "npz", arrays))
+    names = _classes(photos)[0]
+    good = tuple(compress(names, gallery.good.classes)) if gallery.good else ()
+    return Recognition(EMBEDDER, names, tuple(photos), settings, writer.put("arrays", "npz", arrays), good)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
+from edge_calibration.features import Features
 from edge_galleries.arrays import Arrays
 from edge_galleries.cache import Entry
 from edge_galleries.manifest import StoredPhoto
@@ -42,6 +43,11 @@ def add_new_jitter(network: Network, kept: Sequence[StoredPhoto], added: Sequenc
     )
 
 
+def shaken_features(network: Network, photo: StoredPhoto) -> list[Features]:
+    canvas = Canvas.stored(network.store, photo)
+    return [canvas_features(network, with_fields(canvas, pixels=each)) for each in _shaken(canvas.pixels)]
+
+
 def _measured(network: Network, photos: Sequence[StoredPhoto], rows: set[int]) -> list[StoredPhoto]:
     found = {row: _jitter(network, photos[row]) for row in track(sorted(rows), len(rows), "Trying camera noise")}
     return [replace(photo, jitter=found.get(row, 0.0)) for row, photo in enumerate(photos)]
@@ -49,9 +55,8 @@ def _measured(network: Network, photos: Sequence[StoredPhoto], rows: set[int]) -
 
 def _jitter(network: Network, photo: StoredPhoto) -> float:
     def measure() -> Arrays:
-        canvas, whole = Canvas.stored(network.store, photo), fresh_features(network, photo).whole
-        copies = (canvas_features(network, with_fields(canvas, pixels=each)).whole for each in _shaken(canvas.pixels))
-        return {"jitter": np.array(max(0.0, *(1 - whole @ copy for copy in copies)))}
+        whole = fresh_features(network, photo).whole
+        return {"jitter": np.array(max(0.0, *(1 - whole @ copy.whole for copy in shaken_features(network, photo))))}
 
     return float(Entry("jitter", network.variant.graphs[photo.layout.shape], photo.copy).get(measure)["jitter"])
 

@@ -20,6 +20,7 @@ from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
 from edge_galleries.manifest import Recognition, StoredPhoto
 from edge_galleries.patch_index import PatchIndex
+from edge_runtime.anomaly.fitting import read_gallery
 from edge_runtime.engines.contract import installed_version
 from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.machine import one_blas_thread
@@ -40,11 +41,9 @@ def class_numbers(photos: Sequence[StoredPhoto], names: Sequence[str]) -> np.nda
 
 
 def load_gallery(store: Store, recognition: Recognition) -> Gallery:
-    return Gallery(
-        [stored_features(store, photo) for photo in recognition.photos],
-        class_numbers(recognition.photos, recognition.labels),
-        *itemgetter("groups", "alike", "jitter")(unpack(store.read(recognition.arrays))),
-    )
+    known = itemgetter("groups", "alike", "jitter")(unpack(store.read(recognition.arrays)))
+    bare = Gallery([], class_numbers(recognition.photos, recognition.labels), *known)
+    return read_gallery(store, recognition.photos, bare, recognition.good, recognition.settings.anomaly)
 
 
 def load_recogniser(store: Store, recognition: Recognition) -> Recogniser:

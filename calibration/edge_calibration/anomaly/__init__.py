@@ -1,0 +1,1 @@
+"""What is unlike the good photos, cell by cell of the embedder's feature map."""

@@ -1,0 +1,66 @@
+"""Comparing a gallery's own photos with its good ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edge_calibration.anomaly.bank import Bank, Banks, odd_cells, oddness, sample_cells
+from edge_calibration.features import Features, Gallery, Good
+from edge_galleries.bundle import Store
+from edge_galleries.errors import InputError
+from edge_galleries.manifest import StoredPhoto
+from edge_galleries.settings import AnomalySetting
+from edge_runtime.gallery.vectors import stored_features
+from edge_runtime.gallery.wording import as_typed, listed
+from edge_runtime.progress import track
+
+MOST_CLASSES = 200
+_NOISE_MARGIN = 1.25
+
+
+def good_labels(typed: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
+    """The labels that `--good` names, as the gallery spells them. `labels` has one for each photo."""
+    spelling = {as_typed(label).lower(): label for label in labels}
+    for each in typed:
+        if as_typed(each).lower() not in spelling:
+            raise InputError(f"--good names {each!r}, and the gallery's labels are {listed([*spelling.values()])}.")
+    good = tuple(dict.fromkeys(spelling[as_typed(each).lower()] for each in typed))
+    if good:
+        _check(good, labels)
+    return good
+
+
+def read_gallery(
+    store: Store, photos: Sequence[StoredPhoto], bare: Gallery, good: Sequence[str], asked: AnomalySetting | None
+) -> Gallery:
+    """`bare` with its photos' features. With `good` labels, each keeps only its oddest cells."""
+    if asked is None:
+        return replace(bare, features=[stored_features(store, photo) for photo in photos])
+    _check(good, [*{photo.sha256: photo.label for photo in photos}.values()])
+    is_good = np.array([photo.label in good for photo in photos])
+    banks = Banks.fit(lambda row: stored_features(store, photos[row]), is_good, bare.groups)
+    rows = track(enumerate(photos), len(photos), "Comparing with the good photos")
+    features = [banks.compare(row, stored_features(store, photo)) for row, photo in rows]
+    tiles = round(len(photos) / len({photo.sha256 for photo in photos}))
+    return replace(bare, features=features, good=Good(np.bincount(bare.labels, is_good) > 0, banks, tiles, asked))
+
+
+def noise_level(store: Store, good: Sequence[StoredPhoto], shaken: Sequence[Sequence[Features]]) -> float:
+    """The least threshold, from copies of some good photos with a camera's small changes.
+
+    Photos from one day can be so alike that tomorrow's noise alone would pass a threshold set on them.
+    """
+    bank = Bank.fit(sample_cells(lambda row: stored_features(store, good[row]), np.arange(len(good)))[1])
+    worst = [oddness(odd_cells([bank.compare(each) for each in copies])).max() for copies in shaken]
+    return _NOISE_MARGIN * float(np.median(worst))
+
+
+def _check(good: Sequence[str], labels: Sequence[str]) -> None:
+    if sum(label in good for label in labels) < 2:
+        raise InputError(
+            f"Finding defects needs at least two photos of {listed(good)}, which --good names, and does best with 50 "
+            "or more."
+        )
+    if len(set(labels)) > MOST_CLASSES:
+        raise InputError(f"A gallery with --good holds at most {MOST_CLASSES} classes.")
