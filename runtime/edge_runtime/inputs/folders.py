@@ -18,26 +18,29 @@ _SYSTEM_FOLDERS = {
 
 def find_photos(folder: Path) -> list[Path]:
     """Every photo at any depth, in natural order. InputError if there is none."""
-    try:
-        if _is_bundle(folder):
-            raise InputError(f"{as_text(folder)} is a bundle, not a folder of photos.")
-        photos = list(_walk(folder, ()))
-    except OSError as error:
-        raise InputError(f"{as_text(error.filename or folder)} cannot be read: {error.strerror}.") from None
-    if not photos:
+    if not (photos := find_files(folder, PHOTO_SUFFIXES)):
         raise InputError(f"{as_text(folder)} holds no images (JPEG, PNG, BMP, TIFF or WebP).")
     return photos
 
 
-def _walk(folder: Path, inside: tuple[Path, ...]) -> Iterator[Path]:
+def find_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    try:
+        if _is_bundle(folder):
+            raise InputError(f"{as_text(folder)} is a bundle, not a folder of photos.")
+        return list(_walk(folder, (), suffixes))
+    except OSError as error:
+        raise InputError(f"{as_text(error.filename or folder)} cannot be read: {error.strerror}.") from None
+
+
+def _walk(folder: Path, inside: tuple[Path, ...], suffixes: frozenset[str]) -> Iterator[Path]:
     real = folder.resolve()
     if any(outer.is_relative_to(real) for outer in inside):  # A link back to where we are, or to above it.
         return
     for path in sorted(folder.iterdir(), key=lambda path: natural_key(path.name)):
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for one locked file, which must not stop a run.)
             if may_hold_photos(path):
-                yield from _walk(path, (*inside, real))
-        elif path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith("."):
+                yield from _walk(path, (*inside, real), suffixes)
+        elif path.suffix.lower() in suffixes and not path.name.startswith("."):
             yield path
 
 

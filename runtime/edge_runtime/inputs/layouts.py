@@ -15,12 +15,12 @@ logger = logging.getLogger(__name__)
 Split = Literal["train", "val", "test"]
 Place = tuple[str, Split | None]  # A photo's label and split.
 _SPLITS: dict[Split, str] = {"train": "train(ing)?", "val": "val(id(ation)?)?", "test": "test(ing)?"}
-_IMAGES = re.compile("images?|imgs?|photos|data|jpegimages", re.IGNORECASE)
-_MASKS = re.compile("masks?|labels|annotations|ground_truth", re.IGNORECASE)
+IMAGE_FOLDERS = re.compile("images?|imgs?|photos|data|jpegimages", re.IGNORECASE)
+MASK_FOLDERS = re.compile("masks?|labels|annotations|ground_truth|segmentationclass", re.IGNORECASE)
 
 
 def split_named(name: str) -> Split | None:
-    suffix = f"([ _-]?(set|{_IMAGES.pattern}))?"
+    suffix = f"([ _-]?(set|{IMAGE_FOLDERS.pattern}))?"
     return next((split for split, word in _SPLITS.items() if re.fullmatch(word + suffix, name, re.IGNORECASE)), None)
 
 
@@ -58,8 +58,8 @@ def _is_split(paths: list[list[str]]) -> bool:
 
 def _unwrapped(folder: Path, paths: list[list[str]]) -> list[list[str]]:
     """Without a folder such as `images` around the classes, and without the masks beside it."""
-    wrappers = [top for top in _tops(paths) if not _MASKS.fullmatch(top)]
-    if len(wrappers) != 1 or not _IMAGES.fullmatch(wrappers[0]):
+    wrappers = [top for top in _tops(paths) if not MASK_FOLDERS.fullmatch(top)]
+    if len(wrappers) != 1 or not IMAGE_FOLDERS.fullmatch(wrappers[0]):
         return paths
     inside = [path[1:] if path[:1] == wrappers else [] for path in paths]
     if not any(inside) and len(_tops(paths)) > 1:

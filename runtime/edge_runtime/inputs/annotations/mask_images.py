@@ -1,4 +1,7 @@
-"""Masks saved as images."""
+"""Masks saved as images or given as arrays. They know no instances, so each connected part of a class is a region."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -6,14 +9,163 @@ import numpy as np
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape
 from edge_runtime.defects.region import Region
+from edge_runtime.inputs.annotations.class_names import ClassNames, Colour, Names
+from edge_runtime.inputs.annotations.drawing import MAX_REGIONS, Drawing, check_size, limited
+from edge_runtime.inputs.annotations.levels import Levels, find_levels
+from edge_runtime.inputs.annotations.mask_files import MaskPixels, read_mask
+from edge_runtime.inputs.annotations.painting import ShapeError
+from edge_runtime.inputs.names import as_text
+
+_SPECK = 4  # Pixels.
+_REACH = 8  # Of JPEG's ripples, which stay within a block.
 
 
-def mask_regions(mask: np.ndarray, size: Shape, name: str = "The mask") -> list[Region]:
-    if mask.shape[:2] != size:
-        raise InputError(f"{name} is {mask.shape[1]}×{mask.shape[0]} pixels, but the image is {size[1]}×{size[0]}.")
-    grey = mask.max(axis=2) if mask.ndim == 3 else mask
-    _, numbers, stats, _ = cv2.connectedComponentsWithStats((grey > grey.max() / 2).astype(np.uint8))
-    return [
-        Region((x, y, w, h), (numbers[y : y + h, x : x + w] == number).astype(np.uint8))
-        for number, (x, y, w, h, _) in enumerate(stats[1:].tolist(), 1)
-    ]
+@dataclass(frozen=True)
+class MaskImage(Drawing):
+    """Holds no pixels, so a data set's masks are in memory one at a time."""
+
+    classes: ClassNames = field(default_factory=ClassNames)
+
+    def regions(self, size: Shape, label: str | None = None) -> list[Region]:
+        return _regions(read_mask(self.file, size), as_text(self.file), self.classes.beside(self.file), label)
+
+
+def mask_regions(mask: np.ndarray, size: Shape) -> list[Region]:
+    """From booleans, whole numbers or probabilities: (height, width), or BGR or BGRA with channels last."""
+    if not isinstance(mask, np.ndarray) or mask.dtype.kind not in "buif":
+        raise InputError("The mask must be a file, or a numpy array of booleans or numbers.")
+    if mask.ndim < 2 or mask.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"The mask has shape {mask.shape}; give (height, width), or 1, 3 or 4 channels last.")
+    check_size((mask.shape[0], mask.shape[1]), size, "The mask")
+    if not 0 <= mask.min() <= (peak := mask.max().item()) < 2**31:
+        raise InputError("The mask holds values that are negative, huge or not numbers; use 0 for no defect.")
+    if mask.dtype.kind == "b" or (mask.dtype.kind == "f" and peak <= 1):
+        mask, peak = (mask > 0.5) * np.uint8(255), 255
+    mask = np.atleast_3d(mask.astype(np.uint8 if peak < 2**8 else np.uint16 if peak < 2**16 else np.uint32, copy=False))
+    pixels = MaskPixels(mask[..., :3], mask[..., 3] if mask.shape[2] == 4 else None)
+    return _regions(pixels, "The mask", Names(), None)
+
+
+def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> list[Region]:
+    try:
+        pixels = _on_black(mask)
+        x, y, width, height = cv2.boundingRect(_painted(pixels))
+        if not width:
+            return []
+        left, top = max(x - _REACH, 0), max(y - _REACH, 0)
+        crop = pixels[top : y + height + _REACH, left : x + width + _REACH]
+        levels = find_levels(crop, mask.lossy)
+        if mask.palette is not None and (len(levels.values) > 4 or levels.sure is not None):
+            # Its entries may be the steps of a soft edge.
+            colours = mask.palette[crop[..., 0]] * (crop > 0)
+            if colours.any() and (shown := find_levels(colours, False)).sure is not None:
+                levels, mask = shown, replace(mask, palette=None)
+        if len(levels.values) > MAX_REGIONS:
+            raise ShapeError(f"has more than {MAX_REGIONS:,} different values, which is the limit")
+        if levels.numbers.shape == pixels.shape[:2]:
+            levels = _without_ground(levels)
+    except ShapeError as error:
+        raise InputError(f"{name} {error}.") from None
+    found = limited(_labelled(levels, _classes(levels, left, top), mask, names, label), name)
+    return sorted(found, key=lambda region: (region.box[1], region.box[0]))
+
+
+def _labelled(
+    levels: Levels,
+    classes: Iterator[tuple[Colour, Iterator[Region]]],
+    mask: MaskPixels,
+    names: Names,
+    label: str | None,
+) -> Iterator[Region]:
+    several = len(levels.values) > 1
+    for value, parts in classes:
+        own, number = _class_of(value, levels.rippled, mask, names)
+        if not several and len(value) == 1 and (levels.sure is not None or value[0] in (255, 65535)):
+            own, number = own if names.coloured else "", ""  # Plain white is no class.
+        # Any binary mask has some value or colour, so a lone one says less than a label beside it.
+        chosen = ((own or label) if several else (label or own)) or (f"class {number}" if number else None)
+        for part in parts:
+            yield replace(part, label=chosen, notes={"class": number} if several and label and not own else {})
+
+
+def _on_black(mask: MaskPixels) -> np.ndarray:
+    """(height, width, 1) for greys and (height, width, 3) RGB for colours, with 0 for what is transparent."""
+    pixels, alpha = np.atleast_3d(mask.values), mask.alpha
+    if pixels.shape[2] == 3:
+        tinted = any(
+            np.abs(pixels[..., 0].astype(np.int32) - pixels[..., each]).max() > 16 * mask.lossy for each in (1, 2)
+        )
+        pixels = pixels[..., ::-1] if tinted else pixels[..., 1:2]
+    if alpha is None or alpha.min() == alpha.max() > 0:
+        return pixels
+    inside = find_levels(alpha[..., None], False).numbers > 0 if alpha.any() else alpha > 0
+    # Black ink, or a piece cut from the photo, has no classes in its colours.
+    colours = pixels[inside]
+    if len(np.unique(colours[:: 1 + len(colours) // 10_000], axis=0)) > 32 or not colours.any():
+        return inside[..., None] * np.uint8(255)
+    if not colours.any(axis=1).all() and np.mean(inside) < 0.5:  # Black is one of the inks, and not the background.
+        pixels = np.maximum(pixels, 1)
+    return pixels * inside[..., None]
+
+
+def _painted(pixels: np.ndarray) -> np.ndarray:
+    return np.bitwise_or.reduce([pixels[..., each] != 0 for each in range(pixels.shape[2])]).view(np.uint8)
+
+
+def _without_ground(levels: Levels) -> Levels:
+    """Where nothing is black, the background is the class that fills most of the border."""
+    numbers = levels.numbers
+    border = np.concatenate([numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]])
+    if numbers.all() and len(levels.values) > 1:
+        ground = np.bincount(border).argmax()
+        renumbered = np.where(numbers == ground, 0, numbers - (numbers > ground))
+        return replace(levels, numbers=renumbered, values=np.delete(levels.values, ground - 1, axis=0))
+    if border.all() and 0.5 < np.mean(numbers > 0) < 1:
+        raise ShapeError(
+            "marks its whole border and most of the image; a mask's background must be black, so invert it"
+        )
+    return levels
+
+
+def _classes(levels: Levels, left: int, top: int) -> Iterator[tuple[Colour, Iterator[Region]]]:
+    """Each class is split within its own box, so that a mask of many numbered instances is read once."""
+    count, (height, width) = len(levels.values), levels.numbers.shape
+    low, high = np.zeros((2, count + 1), np.int64), np.tile([[height - 1], [width - 1]], count + 1)
+    if count > 8:
+        low, high, where = high, low, np.nonzero(levels.numbers)
+        for axis, places in enumerate(where):
+            np.minimum.at(low[axis], levels.numbers[where], places)
+            np.maximum.at(high[axis], levels.numbers[where], places)
+    for number, value in enumerate(levels.values.tolist(), 1):
+        (y, x), (last_y, last_x) = low[:, number].tolist(), high[:, number].tolist()
+        if y <= last_y and x <= last_x:
+            box = np.s_[y : last_y + 1, x : last_x + 1]
+            sure = None if levels.sure is None else levels.sure[box]
+            yield tuple(value), _parts(levels.numbers[box], number, sure, left + x, top + y)
+
+
+def _parts(numbers: np.ndarray, number: int, sure: np.ndarray | None, left: int, top: int) -> Iterator[Region]:
+    _, parts, stats, _ = cv2.connectedComponentsWithStats((numbers == number).view(np.uint8))
+    alone = (
+        stats[1:, cv2.CC_STAT_AREA].sum() == np.count_nonzero(numbers)
+        and stats[1:, cv2.CC_STAT_AREA].max(initial=0) <= _SPECK
+    )
+    for part, (x, y, width, height, area) in enumerate(stats[1:].tolist(), 1):
+        mask = parts[y : y + height, x : x + width] == part
+        if sure is not None and area <= _SPECK:
+            around = numbers[max(y - _REACH, 0) : y + height + _REACH, max(x - _REACH, 0) : x + width + _REACH]
+            beside_more = np.count_nonzero(around) > area and not alone
+            if beside_more or not sure[y : y + height, x : x + width][mask].any():
+                continue
+        yield Region((left + x, top + y, width, height), mask.view(np.uint8))
+
+
+def _class_of(value: Colour, rippled: bool, mask: MaskPixels, names: Names) -> tuple[str, str]:
+    """Its name if a file gives one, and its number or colour."""
+    if rippled:  # So that the same class has the same value in every file.
+        like = (each for each in names.coloured if np.abs(np.subtract(each, value)).max() <= 32)
+        value = next(like, tuple(min(round(each / 32) * 32, 255) for each in value))
+    own = names.in_mask(value)
+    if mask.palette is not None:
+        own = names.coloured.get(tuple(mask.palette[value[0]].tolist())) or own
+    return own, str(value[0]) if len(value) == 1 else "#" + "".join(f"{each:02x}" for each in value)

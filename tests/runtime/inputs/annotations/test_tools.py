@@ -1,0 +1,270 @@
+import base64
+import itertools
+import json
+import math
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+from skimage.measure import points_in_poly
+
+from edge_galleries.errors import InputError
+from edge_runtime.inputs.annotations import masks_for
+from edge_runtime.inputs.annotations.painting import polygon
+from edge_runtime.inputs.annotations.rle import run_lengths
+from support import ROOT
+
+SIZE = (50, 80)
+SQUARE = [[10, 5], [30, 5], [30, 15], [10, 15]]
+BOX = (10, 5, 20, 10)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="part.json", image="part7.png", size=SIZE):
+        (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+        return masks_for(tmp_path / name)(tmp_path / image, size)
+
+    return read
+
+
+def painted(regions, size=SIZE):
+    frame = np.zeros(size, np.uint8)
+    for each in regions:
+        x, y, width, height = each.box
+        frame[y : y + height, x : x + width] |= each.mask
+    return frame
+
+
+def coco(*annotations, size=SIZE):
+    return {
+        "images": [{"id": 7, "file_name": "C:\\shots\\Part7.PNG", "height": size[0], "width": size[1]}],
+        "categories": [{"id": 3, "name": "crack"}],
+        "annotations": [{"image_id": 7, "category_id": 3, **each} for each in annotations],
+    }
+
+
+def labelme(*shapes):
+    return {"imageHeight": 50, "imageWidth": 80, "shapes": [{"label": "crack", **each} for each in shapes]}
+
+
+def via(shape, **attributes):
+    regions = [{"shape_attributes": shape, "region_attributes": attributes or {"type": "crack"}}]
+    return {"part7.png123": {"filename": "part7.png", "regions": regions, "file_attributes": {}}}
+
+
+def runs(mask):
+    return [0] * int(mask[0, 0]) + [len(list(run)) for _, run in itertools.groupby(mask.T.ravel())]
+
+
+VIA_SQUARE = {"name": "polygon", "all_points_x": [10, 30, 30, 10], "all_points_y": [5, 5, 15, 15]}
+SQUARE_RUNS = [505, *[10, 40] * 19, 10, 2535]
+PATCH = base64.b64encode(cv2.imencode(".png", np.ones((10, 20), np.uint8))[1]).decode()
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        coco({"segmentation": [[10, 5, 30, 5, 30, 15, 10, 15]]}),
+        coco({"segmentation": [10, 5, 30, 5, 30, 15, 10, 15], "image_id": "7", "area": math.nan}),
+        coco({"segmentation": [], "bbox": BOX}),
+        coco({"segmentation": {"size": SIZE, "counts": SQUARE_RUNS}}),
+        labelme({"points": SQUARE}),
+        labelme({"points": [[30, 15], [10, 5]], "shape_type": "rectangle"}),
+        labelme({"points": [[10.4, 5], [29.4, 14]], "shape_type": "mask", "mask": PATCH}),
+        via(VIA_SQUARE),
+        via({"name": "polyline", "all_points_x": [10, 30, 30, 10, 10], "all_points_y": [5, 5, 15, 15, 6]}),
+        via({"name": "rect", "x": 10, "y": 5, "width": 20, "height": 10}, Flaw={"crack": True, "pit": False}),
+        {"a": {"filename": "part7.jpg", "regions": {"0": via(VIA_SQUARE)["part7.png123"]["regions"][0]}}},
+        {
+            "_via_img_metadata": via(VIA_SQUARE, Class="2"),
+            "_via_attributes": {"region": {"Class": {"options": {"2": "crack"}}}},
+        },
+        "\ufeff" + json.dumps(labelme({"points": SQUARE})),
+    ],
+)
+def test_one_square_in_every_format(read, document):
+    (region,) = read(document)
+    assert (region.box, region.label, region.notes, region.mask.min()) == (BOX, "crack", {}, 1)
+
+
+@pytest.mark.parametrize(
+    "line", ["1 .125 .1 .375 .1 .375 .3 .125 .3", "1.0\t0,25 0,2 0,25 0,2\r\n\r\n", "1 .25 .2 .25 .2 0.9"]
+)
+@pytest.mark.parametrize(
+    ("file", "text", "label"),
+    [
+        ("data.yaml", "names: [pit, no]", "no"),
+        ("data.yaml", "names:\n  1: deep crack", "deep crack"),
+        ("classes.txt", "\ufeffpit\r\ncrack\r\n", "crack"),
+        ("other.txt", "", "class 1"),
+    ],
+)
+def test_yolo(read, tmp_path, line, file, text, label):
+    (tmp_path / "labels/train").mkdir(parents=True)
+    (tmp_path / file).write_text(text, "utf-8")
+    assert [(each.box, each.label) for each in read(line, "labels/train/a.txt")] == [(BOX, label)]
+
+
+def test_polygons_hold_the_pixels_whose_centres_they_hold():
+    rng = np.random.default_rng(1)
+    centres = np.argwhere(np.ones(SIZE))[:, ::-1] + 0.5
+    for _ in range(60):
+        points = rng.uniform(-20, (100, 70), (rng.integers(5, 12), 2))
+        assert (painted([polygon(points, SIZE)]).ravel() == points_in_poly(centres, points)).all()
+
+
+def test_a_hairline_and_a_dot_of_a_polygon_are_kept(read):
+    line, dot = read(
+        coco({"segmentation": [[5, 5.1, 60, 5.2, 60, 5.3]]}, {"segmentation": [[9.1, 9.1, 9.2, 9.1, 9.2, 9.3]]})
+    )
+    assert (line.box, dot.box) == ((5, 5, 56, 1), (9, 9, 1, 1))
+
+
+def test_run_lengths_round_trip(read):
+    rng = np.random.default_rng(2)
+    for share in (0.001, 0.1, 0.9, 1):
+        mask = rng.random(SIZE) < share
+        assert (painted(read(coco({"segmentation": {"size": SIZE, "counts": runs(mask)}}))) == mask).all()
+
+
+def test_compressed_run_lengths():
+    # By hand: 40 is 8 with "more" set, then 1. The fourth is stored as 2 - 5, which is 29 in five bits.
+    assert run_lengths("X153M0").tolist() == [40, 5, 3, 2, 3]
+
+
+def test_results_lists_match_the_number_in_a_name(read):
+    results = [{"image_id": number, "category_id": 4, "bbox": BOX, "score": 0.5} for number in (7, 8, 8)]
+    assert [(each.label, each.notes) for each in read(results, image="val2014_0007.jpg")] == [
+        ("class 4", {"score": "0.5"})
+    ]
+    assert len(read(results[1:], image="part.png")) == 2
+    with pytest.raises(InputError, match=r"nothing on part9.png.*ids"):
+        read(results[1:], image="part9.png")
+
+
+def test_an_instance_is_one_region_with_its_notes(read):
+    far = np.add(SQUARE, (40, 20)).tolist()
+    outlines = [np.ravel(each).tolist() for each in (SQUARE, far)]
+    for document in (
+        coco({"segmentation": outlines, "attributes": {"Cause": "worn roll", "occluded": False, "deep": True}}),
+        labelme(
+            {"points": SQUARE, "group_id": 0, "attributes": {"cause": "worn roll"}, "description": ""},
+            {"points": far, "group_id": 0, "flags": {"deep": True, "old": False}},
+        ),
+    ):
+        (region,) = read(document)
+        assert (region.box, region.mask.sum(), region.notes) == (
+            (10, 5, 60, 30),
+            400,
+            {"cause": "worn roll", "deep": "yes"},
+        )
+    assert len(read(labelme({"points": SQUARE, "group_id": 1}, {"points": far, "group_id": 1, "label": "pit"}))) == 2
+    assert [(each.label, each.notes) for each in read(via(VIA_SQUARE, cause="oil"))] == [(None, {"cause": "oil"})]
+
+
+def test_labelme_background_cuts_a_hole(read):
+    hole = {"points": [[12, 7], [16, 30]], "shape_type": "rectangle", "label": "_background_"}
+    (region,) = read(labelme({"points": SQUARE}, hole))
+    assert (region.label, region.mask.sum()) == ("crack", 200 - 4 * 8)
+
+
+@pytest.mark.parametrize(
+    ("document", "area", "box"),
+    [
+        (labelme({"points": [[40, 25], [52, 41]], "shape_type": "circle"}), math.pi * 400, (20, 5, 40, 40)),
+        (labelme({"points": [[40, 25]], "shape_type": "point"}), math.pi * 25, (35, 20, 10, 10)),
+        (labelme({"points": [[20, 25], [60, 25]], "shape_type": "line"}), 520, (15, 20, 51, 11)),
+        (
+            via({"name": "ellipse", "cx": 40, "cy": 25, "rx": 20, "ry": 8, "theta": 1.571}),
+            math.pi * 160,
+            (32, 5, 16, 40),
+        ),
+        (via({"name": "circle", "cx": 0, "cy": 0, "r": 20}), math.pi * 100, (0, 0, 20, 20)),
+        (via({"name": "polyline", "all_points_x": [20, 60], "all_points_y": [25, 25]}), 520, (15, 20, 51, 11)),
+    ],
+)
+def test_round_and_open_shapes(read, document, area, box):
+    (region,) = read(document)
+    assert (region.box, int(region.mask.sum())) == (box, pytest.approx(area, rel=0.03))
+
+
+def test_nothing_drawn_is_no_defect(read):
+    empty_runs = coco({"segmentation": {"size": SIZE, "counts": [4000]}})
+    for document in (coco(), empty_runs, labelme(), {"a": {"filename": "part7.png", "regions": []}}, []):
+        assert read(document) == []
+    assert read("\n", "part.txt") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (coco(size=(25, 40)), "is for 40×25 pixels, but the image is 80×50"),
+        (labelme() | {"imageHeight": 80, "imageWidth": 50}, "EXIF"),
+        (via(VIA_SQUARE | {"all_points_x": [10, 300, 300, 10]}), "region 1, reaches"),
+        (via(VIA_SQUARE | {"all_points_x": [10]}), "an x without a y"),
+        (via({"name": "circle", "cx": 4, "cy": 4}), "coordinate"),
+        (labelme({"points": [[900, 900], [910, 900], [910, 910]]}), "shape 1, lies outside"),
+        (labelme({"points": [[math.inf, 1]] * 3}), "coordinate"),
+        (labelme({"points": SQUARE, "shape_type": "cuboid"}), "cuboid"),
+        (labelme({"points": SQUARE, "shape_type": "mask", "mask": "AAAA"}), "damaged mask"),
+        (labelme({"points": "none"}), "shape 1, is not valid"),
+        (coco({"segmentation": {"size": SIZE, "counts": [5, 5]}}), "do not add up"),
+        (coco({"segmentation": {"size": SIZE, "counts": "é"}}), "run lengths"),
+        (coco({"segmentation": {"size": [5, 5], "counts": [20, 5]}}), "runs for 5×5"),
+        (coco({"keypoints": [1, 2, 2]}), "neither"),
+        (coco({"bbox": BOX, "image_id": 8}), "does not list"),
+        (coco() | {"images": coco()["images"] * 2}, "same id"),
+        (coco() | {"images": [{"id": 1, "file_name": "other.png"}]}, "nothing on part7.png"),
+        ({"name": "a package"}, "no annotation format"),
+        ('{"shapes": [', "not valid JSON"),
+        pytest.param("[" * 200_000, "not valid JSON", id="nested"),
+        ("", "empty"),
+        ("0 10 5 30 5 30 15", "line 1, has coordinates far outside"),
+        ("0 .1 .1 .2 .2\n0 .1", "line 2"),
+        ("0crack .1 .1 .2 .2", "not a YOLO label"),
+    ],
+)
+def test_faults_name_the_file_and_the_cause(read, content, cause):
+    name = "part.txt" if str(content).startswith("0") else "part.json"
+    with pytest.raises(InputError, match=f"{name}.*{cause}"):
+        read(content, name)
+
+
+def test_a_region_takes_the_memory_of_its_box(read):
+    size = (10_000, 10_000)
+    counts = [50_000_000, 10, 9_990, 10, 49_989_990]
+    document = coco({"bbox": BOX}, {"segmentation": {"size": size, "counts": counts}}, size=size)
+    tracemalloc.start()
+    regions = read(document, size=size)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [each.box for each in regions] == [BOX, (5000, 0, 2, 10)]
+    assert peak < 2_000_000
+
+
+def real(name):
+    path = ROOT / "../shared/data/annotations" / name
+    if not path.exists():
+        pytest.skip("The annotation files are not in ../shared/data.")
+    return masks_for(path), json.loads(path.read_bytes())
+
+
+def test_real_cvat_polygons_have_the_stated_area(tmp_path):
+    masks, document = real("coco-from-cvat.json")
+    regions = [each for image in document["images"] for each in masks(tmp_path / image["file_name"], (256, 256))]
+    assert len(regions) == len(document["annotations"])
+    stated = sum(each["area"] for each in document["annotations"])
+    assert sum(int(each.mask.sum()) for each in regions) == pytest.approx(stated, rel=0.02)
+
+
+def test_real_files_give_every_instance(tmp_path):
+    masks, document = real("labelme-all-shapes.json")
+    assert [each.label for each in masks(None, (450, 560))] == [each["label"] for each in document["shapes"]]
+    for name in ("via-regions-as-dict.json", "via-regions-as-list.json"):
+        masks, document = real(name)
+        for each in document.values():
+            assert len(masks(tmp_path / each["filename"], (2000, 2000))) == len(each["regions"])
+    masks, document = real("coco-rle.json")
+    assert len(masks(tmp_path / "COCO_val2014_000000000073.jpg", (640, 565))) == 2
