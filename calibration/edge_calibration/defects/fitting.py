@@ -12,14 +12,21 @@ from edge_galleries.defect_settings import DefectSettings, Method
 PLAIN, LEARNED, JOINED = DefectSettings(), DefectSettings(learned=True), DefectSettings(learned=True, looks=True)
 WITH_LOOKS = "looks_"  # Starts the names of the arrays for regions that have a look. The rest serve the others.
 _WORTH_A_LOOK = 0.01  # Of mAP. A look costs a network call, which is fifty times the features.
+# The queries are one another's matches, so their errors go together and the noise is larger than it seems. Without
+# this part of the gain taken off, one store of pure noise in seven left the plain form.
+_DISCOUNT = 0.3
 
 
 def fit_defects(known: Known, method: Method = "auto") -> tuple[DefectSettings, Arrays]:
     settings = choose_settings(known) if method == "auto" else DefectSettings(method)
+    return settings, fit_settings(known, settings)
+
+
+def fit_settings(known: Known, settings: DefectSettings) -> Arrays:
     if not settings.looks:
-        return settings, fit_arrays(known, settings)
+        return fit_arrays(known, settings)
     joined = {WITH_LOOKS + name: array for name, array in fit_arrays(known, JOINED).items()}
-    return settings, {**fit_arrays(known, LEARNED), **joined}
+    return {**fit_arrays(known, LEARNED), **joined}
 
 
 def choose_settings(known: Known) -> DefectSettings:
@@ -33,10 +40,13 @@ def choose_settings(known: Known) -> DefectSettings:
     def merits(settings: DefectSettings) -> np.ndarray:
         return cross_validate(known, folds, asked, lambda _: settings).mean(axis=1)
 
-    best, standard = PLAIN, merits(PLAIN)
-    if judge.beyond_noise((own := merits(LEARNED)) - standard):
-        best, standard = LEARNED, own
-    if known.looks is None or judge.mean(standard) > 1 - _WORTH_A_LOOK:
-        return best
-    gains = merits(JOINED) - standard
-    return JOINED if judge.mean(gains) >= _WORTH_A_LOOK and judge.beyond_noise(gains) else best
+    def beats_plain(own: np.ndarray) -> bool:
+        return judge.beyond_noise(own - plain - _DISCOUNT * judge.mean(own - plain))
+
+    plain, learned = merits(PLAIN), merits(LEARNED)
+    if known.looks is not None and judge.mean(learned) <= 1 - _WORTH_A_LOOK:
+        joined = merits(JOINED)
+        gains = joined - learned
+        if beats_plain(joined) and judge.beyond_noise(gains) and judge.mean(gains) >= _WORTH_A_LOOK:
+            return JOINED
+    return LEARNED if beats_plain(learned) else PLAIN
