@@ -12,8 +12,9 @@ from edge_calibration.projection import Scatter
 from edge_calibration.recogniser import Answers
 from edge_calibration.unknown import COLOUR_MARGIN, class_spacings
 from edge_galleries.arrays import Arrays, softmax
-from edge_galleries.settings import ColourSetting, ProjectionSetting, Screening
+from edge_galleries.settings import ColourSetting, Screening
 
+_SHRINKAGE = 0.4
 _FAR = 2.0  # In spacings. It stands for any greater distance among the cues.
 
 
@@ -25,6 +26,7 @@ class Guesses:
     confidence: np.ndarray  # (queries,)
     novelty: np.ndarray  # (queries,), at most 1 where it is sure
     sure: np.ndarray  # (queries,) bool
+    anomaly: None = None  # A gallery that finds defects has no first stage.
 
     @property
     def unknown(self) -> np.ndarray:
@@ -51,9 +53,9 @@ def _with_rows(given: Given, rows: np.ndarray, other: Guesses | Answers, its_row
 
 def fit_first_stage(gallery: Gallery) -> Arrays:
     """Shrinkage LDA, with each class counting the same. The gallery has the small network's vectors."""
-    scatter, shrinkage = Scatter(gallery.wholes, gallery.labels), ProjectionSetting().shrinkage
+    scatter = Scatter(gallery.wholes, gallery.labels)
     offsets, dim = scatter.offsets * np.sqrt(len(scatter.offsets)), len(scatter.within)
-    shrunk = (1 - shrinkage) * scatter.within + (shrinkage * scatter.within.trace() / dim + 1e-9) * np.eye(dim)
+    shrunk = (1 - _SHRINKAGE) * scatter.within + (_SHRINKAGE * scatter.within.trace() / dim + 1e-9) * np.eye(dim)
     weights = np.linalg.solve(shrunk, offsets.T)
     colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
     return {

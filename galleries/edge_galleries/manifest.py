@@ -9,7 +9,7 @@ import msgspec
 
 from edge_galleries.errors import InputError
 from edge_galleries.grading import GradingSettings
-from edge_galleries.settings import Settings, Stored
+from edge_galleries.settings import Screening, Settings, Stored
 
 FORMAT = 3
 FOLDERS = ("arrays", "models", "photos", "vectors")
@@ -100,6 +100,18 @@ class StoredPhoto(Stored, frozen=True):
     origin: tuple[int, int] = (0, 0)  # x and y in its file, of which it is the region or one tile.
 
 
+class Cascade(Stored, frozen=True):
+    """A small network that answers the frames that it is sure of. Without a `screening` it rests, until a later edit."""
+
+    model: str
+    screening: Screening | None = None
+    arrays: FileName | None = None
+
+    def fits(self, small: Model | None, large: Model, photos: tuple[StoredPhoto, ...]) -> bool:
+        embedded = all(self.model in photo.vectors for photo in photos)
+        return embedded and small is not None and len(small.shapes) == len(large.shapes)
+
+
 class Recognition(Stored, frozen=True):
     """The gallery, and what was fitted to it."""
 
@@ -109,6 +121,7 @@ class Recognition(Stored, frozen=True):
     settings: Settings
     arrays: FileName
     good: tuple[str, ...] = ()  # The labels of defect-free surfaces. With any, regions are found without a mask.
+    cascade: Cascade | None = None
 
     def fits(self, model: Model) -> bool:
         shapes = dict(enumerate(model.shapes))
@@ -117,7 +130,8 @@ class Recognition(Stored, frozen=True):
         )
 
     def files(self) -> set[str]:
-        return {self.arrays, *(name for photo in self.photos for name in (photo.copy, *photo.vectors.values()))}
+        fitted = {self.arrays, (self.cascade and self.cascade.arrays) or self.arrays}
+        return fitted | {name for photo in self.photos for name in (photo.copy, *photo.vectors.values())}
 
 
 class Grading(Stored, frozen=True):
@@ -206,9 +220,16 @@ class Manifest(Stored, frozen=True, kw_only=True):
     def parts(self) -> list[Recognition | Grading]:
         return [part for part in (self.recognition, self.roughness) if part]
 
+    def _cascade_fits(self) -> bool:
+        if not ((gallery := self.recognition) and (cascade := gallery.cascade)):
+            return True
+        large = self.models.get(gallery.model)
+        return large is not None and cascade.fits(self.models.get(cascade.model), large, gallery.photos)
+
     def fits_together(self) -> bool:
         return (
             bool(self.parts)
+            and self._cascade_fits()
             and all(model.is_whole() for model in self.models.values())
             and all(part.model in self.models and part.fits(self.models[part.model]) for part in self.parts)
         )

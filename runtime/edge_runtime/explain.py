@@ -38,14 +38,19 @@ class Explainer:
         self._recognition = recognition
         self._pictures = PictureFolder(pictures) if pictures else None
 
-    def explain(self, result: Result, canvas: Canvas, features: Features, answers: Answers, row: int) -> Result:
-        """Explains the tile in that `row` of the answers."""
+    def explain(
+        self, result: Result, canvas: Canvas, features: Features, answers: Answers, row: int, first: np.ndarray | None
+    ) -> Result:
+        """Explains the tile in that `row` of the answers. If the `first` stage's scores answered, no other counted."""
         settings, evidence = self._recognition.settings, answers.evidence
-        weights = branch_weights(evidence.branches, settings.fusion)[row]
+        weights = branch_weights(evidence.branches, settings.fusion)[row] * (first is None)
         branches = dict(zip(BRANCHES, map(self._branch, weights, evidence.branches[row]), strict=True))
+        if first is not None:
+            branches["first_stage"] = self._branch(1, first)
+        colour = self._branch(settings.colour.weight * (first is None), evidence.colour[row])
         nearest = self.nearest(canvas, features)
         patches, pairs = [each.match for each in nearest], [(each.window, each.patch) for each in nearest]
-        explanation = Explanation(branches, self._branch(settings.colour.weight, evidence.colour[row]), patches)
+        explanation = Explanation(branches, colour, patches)
         if self._pictures:
             page = draw_explanation(result, explanation, canvas, pairs)
             explanation = replace(explanation, picture=self._pictures.save(result, page))

@@ -4,15 +4,19 @@ import logging
 import os
 import threading
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from edge_calibration.cascade import Guesses
 from edge_calibration.features import Features
 from edge_calibration.recogniser import Answers
 from edge_galleries.bundle import Bundle
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Recognition
+from edge_runtime.anomaly.heat import heats_of
 from edge_runtime.canvas import Canvas
+from edge_runtime.cascade import Screen
 from edge_runtime.embedding import canvas_features
 from edge_runtime.engines.choice import announce, choose
 from edge_runtime.engines.gate import DeviceGate
@@ -48,6 +52,7 @@ class Surfaces:
             network = choose(bundle, bundle.manifest.models[gallery.model], engine, precision, gate)
             announce(network, engine)
         self.network = network
+        self.screen = Screen.load(bundle, gallery, network, engine)
         self.recogniser = load_recogniser(bundle, gallery)
         self._quality = Quality(gallery.photos)
         self._explainer = Explainer(bundle, gallery, self.recogniser, top_k, pictures)
@@ -56,10 +61,19 @@ class Surfaces:
 
     def self_test(self, bundle: Bundle) -> None:
         """Takes a gallery photo through the engine and the search, so that no frame is the first to try them."""
-        answers = self.recognise(self.embed([Canvas.stored(bundle, self.gallery.photos[-1])]))
-        numbers = (answers.scores, answers.confidence, answers.novelty)
+        canvases = [Canvas.stored(bundle, self.gallery.photos[-1])]
+        answers, guesses = self.recognise(self.embed(canvases)), self.guess(canvases)
+        numbers = (answers.scores, answers.confidence, answers.novelty, (guesses or answers).confidence)
         if answers.scores.shape != (1, len(self.gallery.labels)) or any(np.isnan(each).any() for each in numbers):
             raise InputError("It failed its self-test: one of its own photos does not get a score for each class.")
+
+    def guess(self, canvases: list[Canvas]) -> Guesses | None:
+        """The first stage's answers, if there is one."""
+        if not self.screen:
+            return None
+        vectors = self.screen.embed(canvases)
+        with self._searching, one_blas_thread():
+            return self.screen.guess(canvases, vectors)
 
     def embed(self, canvases: list[Canvas]) -> list[Features]:
         return [canvas_features(self.network, canvas) for canvas in canvases]
@@ -68,40 +82,77 @@ class Surfaces:
         with self._searching, one_blas_thread():  # Two threads could otherwise restore each other's limit.
             return self.recogniser.recognise(features)
 
-    def answer(self, result: Result, canvases: list[Canvas], features: list[Features]) -> tuple[Result, Insight]:
-        """A frame of several tiles is as doubtful as its most doubtful one. InputError if any is unfit to inspect."""
-        answers = self.recognise(features)
+    def answer(
+        self, result: Result, canvases: list[Canvas], features: list[Features], guesses: Guesses | None = None
+    ) -> tuple[Result, Insight]:
+        """A frame of several tiles is as doubtful as its most doubtful one. InputError if any is unfit to inspect.
+
+        `features` are of the canvases that `guesses` is not sure of.
+        """
+        if self.gallery.good:
+            with self._searching, one_blas_thread():
+                features = self.recogniser.compare(features)
+        answers: Answers | Guesses = self._completed(guesses, features) if guesses else self.recognise(features)
         self.check_quality(canvases, answers)
-        scores, worst = answers.scores.mean(axis=0), int(answers.novelty.argmax())
-        agreeing = answers.scores.argmax(axis=1) == scores.argmax()
+        voters, worst = self._voters(answers), int(answers.novelty.argmax())
+        scores, anomaly = answers.scores[voters].mean(axis=0), _rounded(answers.anomaly)
+        agreeing = answers.scores[voters].argmax(axis=1) == scores.argmax()
         result = replace(
             result,
             status="unknown" if answers.unknown.any() else "ok",
             top_k=top_candidates(scores, self.gallery.labels, self._top_k),
-            confidence=round(float(np.mean(answers.confidence * agreeing)), 6),
+            confidence=round(float(np.mean(answers.confidence[voters] * agreeing)), 6),
             novelty=round(float(answers.novelty[worst]), 4),
+            first_stage=not features if guesses else None,
+            anomaly=max(anomaly, default=None),
             tiles=[self._tile(*each, answers) for each in enumerate(canvases)] if len(canvases) > 1 else [],
         )
+        early = guesses.sure if guesses else np.zeros(len(canvases), bool)
+
+        @cache
+        def shown() -> Features:
+            """Only the large model has patches, so it runs on a tile that was answered early if someone looks."""
+            return self.embed([canvases[worst]])[0] if early[worst] else features[(~early[:worst]).sum()]
+
         if self._explains:
             try:
-                result = self._explainer.explain(result, canvases[worst], features[worst], answers, worst)
+                large, row = (answers, worst) if isinstance(answers, Answers) else (self.recognise([shown()]), 0)
+                first = answers.scores[worst] if early[worst] else None
+                result = self._explainer.explain(result, canvases[worst], shown(), large, row, first)
             except InputError as error:  # The gallery's photos were pruned with this version. The answer stands.
                 if not self._unexplained:
                     log.warning("Some results have no explanation. %s", error)
                 self._unexplained = True
-        return result, Insight(lambda: self._explainer.nearest(canvases[worst], features[worst]))
+        seen = zip(canvases, features, anomaly, strict=False)
+        heats = [heat for canvas, each, score in seen for heat in heats_of(canvas, np.asarray(each.distances), score)]
+        return result, Insight(lambda: self._explainer.nearest(canvases[worst], shown()), heats)
 
-    def check_quality(self, canvases: list[Canvas], answers: Answers) -> None:
+    def _completed(self, guesses: Guesses, features: list[Features]) -> Guesses:
+        return guesses.completed(self.recognise(features)) if features else guesses
+
+    def _voters(self, answers: Answers | Guesses) -> slice:
+        """Every tile, unless one has a defect, which the good tiles round it must not outvote."""
+        if answers.anomaly is None or answers.anomaly.max() <= 1:
+            return slice(None)
+        return slice(oddest := int(answers.anomaly.argmax()), oddest + 1)
+
+    def check_quality(self, canvases: list[Canvas], answers: Answers | Guesses) -> None:
         for row, canvas in enumerate(canvases):
             label = None if answers.unknown[row] else self.gallery.labels[answers.scores[row].argmax()]
             if fault := self._quality.fault(canvas, label):
                 raise InputError(f"The {f'tile at {list(canvas.box)}' if len(canvases) > 1 else 'frame'} is {fault}.")
 
-    def _tile(self, row: int, canvas: Canvas, answers: Answers) -> Tile:
+    def _tile(self, row: int, canvas: Canvas, answers: Answers | Guesses) -> Tile:
         return Tile(
             canvas.box,
             "unknown" if answers.unknown[row] else "ok",
             top_k=top_candidates(answers.scores[row], self.gallery.labels, self._top_k),
             confidence=round(float(answers.confidence[row]), 6),
             novelty=round(float(answers.novelty[row]), 4),
+            anomaly=None if answers.anomaly is None else _rounded(answers.anomaly)[row],
         )
+
+
+def _rounded(anomaly: np.ndarray | None) -> list[float]:
+    """Upwards, so that a score over the threshold never reads as 1."""
+    return [] if anomaly is None else (np.ceil(1e4 * anomaly.astype(float)) / 1e4).tolist()

@@ -115,6 +115,7 @@ class Result:
     top_k: list[Candidate] = field(default_factory=list)
     confidence: float | None = None
     novelty: float | None = None
+    first_stage: bool | None = None  # Whether a cascade's small network answered alone. None without a cascade.
     anomaly: float | None = None  # Above 1, some part of the frame is unlike the good photos.
     roughness: Roughness | None = None
     defects: list[Defect] | None = None  # None where nothing looked for them.

@@ -9,6 +9,7 @@ from edge_galleries.manifest import FORMAT, Manifest, Model, Recognition, Stored
 from edge_galleries.writer import Writer
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
+from edge_runtime.gallery.first_stage import add_small_vectors
 from edge_runtime.gallery.fitting import Refit, refit_gallery
 from edge_runtime.gallery.intake import MOST_CLASSES, MOST_PHOTOS, Original
 from edge_runtime.gallery.jitter import add_new_jitter
@@ -42,6 +43,9 @@ def refitted(
     writer: Writer, manifest: Manifest, before: Recognition, photos: Sequence[StoredPhoto]
 ) -> tuple[Manifest, Refit]:
     """A draft with these photos. `before` is the manifest's gallery."""
+    if before.cascade:
+        small = manifest.models[before.cascade.model]
+        photos = add_small_vectors(writer, Network(writer, small, small.variants[0], OnnxRuntime), photos)
     refit = refit_gallery(writer, photos, before)
     return replace(draft_over(manifest), recognition=refit.recognition), refit
 

@@ -13,6 +13,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.manifest import Addition, Box, Edit, Manifest, Removal, StoredPhoto, View
 from edge_galleries.writer import Writer
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
+from edge_runtime.gallery.first_stage import SMALL
 from edge_runtime.gallery.intake import Original, store_photo
 from edge_runtime.gallery.wording import as_typed, listed
 from edge_runtime.inputs.images import ImageFile
@@ -140,7 +141,8 @@ def _reusable(store: Store, edited: Manifest, base: Manifest) -> defaultdict[str
 
     def sight(manifest: Manifest) -> object:
         model = manifest.recognition and manifest.models[manifest.recognition.model]
-        return model and (model.shapes, model.variants[0].graphs, manifest.view.region, manifest.view.tiles)
+        small = manifest.models.get(SMALL)
+        return model and (model.shapes, model.variants[0].graphs, small, manifest.view.region, manifest.view.tiles)
 
     tiles = defaultdict(list)
     for photo in edited.recognition.photos if edited.recognition and sight(edited) == sight(base) else ():
