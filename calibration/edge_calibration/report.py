@@ -9,6 +9,7 @@ from edge_calibration.findings import SlipThrough, Suspect
 from edge_calibration.metrics import Accuracy
 from edge_calibration.roughness.scorecard import NO_GRADE, GradeCard
 from edge_calibration.scorecard import Scorecard
+from edge_galleries.defect_settings import DefectSettings
 from edge_galleries.manifest import Manifest
 
 REPORT = "report.html"
@@ -43,6 +44,24 @@ class RoughnessReport:
 
 
 @dataclass(frozen=True)
+class DefectScores:
+    """Mean average precision, with each query's own photo and group left out, and nothing fitted on its fold."""
+
+    mean: float
+    at: dict[int, float]  # By the number of matches.
+    classes: dict[str, float]
+    queries: int
+
+
+@dataclass(frozen=True)
+class DefectReport:
+    counts: dict[str, int]
+    scores: DefectScores | None
+    plain: DefectScores | None  # The paper's form with Manhattan distance, where the store has another.
+    variants: list[VariantRow]  # Of an embedder that no gallery shares.
+
+
+@dataclass(frozen=True)
 class Report:
     manifest: Manifest
     processor: str
@@ -53,6 +72,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     roughness: RoughnessReport | None = None
+    defects: DefectReport | None = None
 
 
 def _recognition_lines(report: Report) -> Iterator[str]:
@@ -83,6 +103,24 @@ def _roughness_lines(report: Report) -> Iterator[str]:
         yield from report.roughness.card.lines()
 
 
+def describe_search(settings: DefectSettings) -> str:
+    if not settings.learned:
+        return f"the paper's plain form with {settings.distance} distance"
+    return "a learned metric on the features" + (" and the embedder's view" if settings.looks else " alone")
+
+
+def _defect_lines(report: Report) -> Iterator[str]:
+    if not ((store := report.manifest.defects) and (own := report.defects)):
+        return
+    counts = f"{store.count} defect(s) in {len(store.labels)} class(es)"
+    yield f"Bundle {report.manifest.id[:8]}: {counts}, searched by {describe_search(store.settings)}."
+    if own.scores and len(store.labels) > 1:
+        plain = f" The plain form has {own.plain.mean:.3f}." if own.plain else ""
+        yield f"Cross-validated mAP {own.scores.mean:.3f}, the mean of @1, 5, 10, 15 and 20.{plain}"
+    else:
+        yield "The search could not be validated. It takes two classes, and defects of several photos or parts."
+
+
 def _variant_lines(rows: list[VariantRow], with_accuracy: bool) -> Iterator[str]:
     for row in rows:
         speed = f", {row.milliseconds:.1f} ms" if row.milliseconds else ""
@@ -97,6 +135,9 @@ def summary_lines(report: Report) -> Iterator[str]:
         yield from _roughness_lines(report)
         yield from _variant_lines(report.roughness.variants, False)
         yield from report.roughness.notes
+    if report.defects:
+        yield from _defect_lines(report)
+        yield from _variant_lines(report.defects.variants, False)
     yield from report.notes
     yield from (f"Left out: {reason}" for reason in report.left_out[:_LEFT_OUT_SHOWN])
     if len(report.left_out) > _LEFT_OUT_SHOWN:
@@ -114,7 +155,8 @@ def render_report(report: Report) -> str:
     recognition = report.manifest.recognition
     return pages.get_template("report.html.jinja").render(
         report=report,
-        headline=[*_recognition_lines(report), *_roughness_lines(report)],
+        headline=[*_recognition_lines(report), *_roughness_lines(report), *_defect_lines(report)],
+        search=report.manifest.defects and describe_search(report.manifest.defects.settings),
         notes=[*report.notes, *(report.roughness.notes if report.roughness else ())],
         recognition=recognition,
         counts=Counter(photo.label for photo in recognition.photos) if recognition else {},

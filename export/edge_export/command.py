@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from edge_galleries.defect_settings import Distance
 from edge_galleries.errors import InputError
 from edge_galleries.settings import Settings
 from edge_runtime.commands.console import (
@@ -31,6 +32,20 @@ def export(
     *,
     gallery: Annotated[Path | None, typer.Option(help="A folder with a sub-folder for each class, or a table.")] = None,
     roughness: Annotated[Path | None, typer.Option(help="A checkpoint from edge-train roughness.")] = None,
+    defects: Annotated[
+        Path | None,
+        typer.Option(help="Past defects: a table with a mask column, or an annotation tool's file or folder."),
+    ] = None,
+    plain: Annotated[
+        Distance | None, typer.Option(help="Match defects in the paper's plain form, by this distance.")
+    ] = None,
+    good: Annotated[
+        list[str] | None,
+        typer.Option(help="A label of defect-free photos, to find defects without a mask. Repeatable."),
+    ] = None,
+    false_alarms: Annotated[
+        float, typer.Option(help="With --good, the share of good frames that may show a defect.")
+    ] = 0.02,
     out: Annotated[Path, typer.Option(help="The bundle to write.")] = Path("bundle"),
     patches: Annotated[Literal["auto", "pooled", "crops"], typer.Option(help="How to get patch vectors.")] = "auto",
     precision: Annotated[
@@ -53,10 +68,15 @@ def export(
     std: Annotated[tuple[float, float, float] | None, _loading("Training's standard deviation of each.")] = None,
     output: Annotated[str | None, _loading("Which output of an ONNX file is the embedding.")] = None,
 ) -> None:
-    """Turn labelled photos and an embedder, a roughness model, or both, into a bundle for edge-run."""
+    """Turn any of labelled photos, a roughness model and annotated defects into a bundle for edge-run."""
     with plain_errors("No bundle was harmed, and the same command goes on from here."):
-        if gallery is None and (checkpoint or not roughness):
-            raise InputError("Give --gallery for an embedder, --roughness for a roughness model, or both.")
+        embeds = gallery is not None or (defects is not None and not plain)
+        if checkpoint and defects and not embeds:
+            raise InputError("--plain uses no embedder, so leave out the checkpoint, or give --gallery too.")
+        if not embeds and (checkpoint or not (roughness or defects)):
+            raise InputError(
+                "Give --gallery for an embedder, --roughness for a roughness model, --defects, or several."
+            )
         view = read_view(config, bit_depth)
         from edge_calibration.report import REPORT, summary_lines
         from edge_export.export import export_bundle
@@ -64,7 +84,7 @@ def export(
 
         source = (
             None
-            if gallery is None
+            if not embeds
             else load_source(
                 checkpoint,
                 arch=arch,
@@ -87,6 +107,10 @@ def export(
             engine=engine,
             unknown_rate=unknown_rate,
             roughness=roughness,
+            defects=defects,
+            plain=plain,
+            good=good or (),
+            false_alarms=false_alarms,
             view=view,
             edits=edits,
         )

@@ -2,11 +2,13 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from edge_calibration.report import REPORT, Report, render_report
+from edge_export.defects import export_defects, read_annotated
 from edge_export.gallery import export_gallery
 from edge_export.graphs import Source
 from edge_export.roughness.checkpoint import TrainedGrader, load_grader
@@ -14,12 +16,15 @@ from edge_export.roughness.export import export_grader
 from edge_export.sources import load_source
 from edge_galleries.atomic import write_whole
 from edge_galleries.cache import forget_unused
+from edge_galleries.defect_settings import Distance
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Manifest, Patches, Precision, View
 from edge_galleries.settings import Settings
 from edge_galleries.writer import writing
+from edge_runtime.defects.replay import plan_defects
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
 from edge_runtime.gallery.replay import plan_replay
+from edge_runtime.inputs.annotations import list_annotated
 from edge_runtime.inputs.listing import list_photos
 from edge_runtime.inspector import Inspector
 from edge_runtime.machine import one_blas_thread, processor_name
@@ -34,6 +39,10 @@ def export_bundle(
     out: PathLike = "bundle",
     *,
     roughness: PathLike | None = None,
+    defects: PathLike | None = None,
+    plain: Distance | None = None,
+    good: Sequence[str] = (),
+    false_alarms: float = 0.02,
     view: View = View(),
     patches: Patches | None = None,
     precision: Precision | None = None,
@@ -46,12 +55,21 @@ def export_bundle(
 
     With `edits`, what edge-gallery added to and removed from `out` is replayed, and the report's notes say what.
     """
-    if gallery is None and roughness is None:
-        raise InputError("Give --gallery, --roughness or both. See edge-export --help.")
+    if gallery is None and roughness is None and defects is None:
+        raise InputError("Give --gallery, --roughness, --defects or several. See edge-export --help.")
+    if plain and defects is None:
+        raise InputError("--plain says how defects are matched, so it needs --defects.")
+    if good and gallery is None:
+        raise InputError("--good names a label of the gallery, so it needs --gallery.")
+    if not 0 < false_alarms <= 0.5:
+        raise InputError(
+            f"--false-alarms is a share over 0 and up to 0.5, such as 0.02 for 2%, and not {false_alarms:g}."
+        )
     if not 0 <= unknown_rate <= 0.5:
         raise InputError(f"--unknown-rate is a share from 0 to 0.5, such as 0.02 for 2%, and not {unknown_rate:g}.")
     usable_engines(engine)
     listed = [] if gallery is None else list_photos(Path(gallery))
+    annotated = None if defects is None else list_annotated(Path(defects))
     trained = None if roughness is None else load_grader(roughness)
     view = replace(view, bit_depth=view.bit_depth if bit_depth is None else bit_depth)
     if trained:
@@ -59,20 +77,38 @@ def export_bundle(
     with writing(Path(out)) as writer, one_blas_thread():
         logged = edited.edits if (edited := writer.edited()) else ()
         wanted = logged if edits else ()
+        marked = read_annotated(writer, annotated, listed, view)  # First, since a wrong mask stops the export.
+        view = replace(view, bit_depth=marked.bits or view.bit_depth)
         if listed:
             source = source or load_source()
-            report, replayed = export_gallery(writer, source, listed, view, patches, precision, unknown_rate, wanted)
+            options = {"good": good, "false_alarms": false_alarms} if good else {}
+            report, replayed = export_gallery(
+                writer, source, listed, view, patches, precision, unknown_rate, wanted, **options
+            )
         else:
             waiting = plan_replay(writer, wanted, {}, view)
             report = Report(Manifest(view=view, models={}, edits=tuple(waiting.edits)), processor_name())
             replayed = waiting.warnings
+        plan = plan_defects(writer, wanted, marked.chunks, alone=not (listed or trained))
+        draft = report.manifest
+        view = plan.view(replace(draft.view, bit_depth=draft.view.bit_depth or marked.bits))
+        report = dataclasses.replace(
+            report,
+            manifest=replace(draft, view=view, edits=(*draft.edits, *plan.edits)),
+            notes=[*report.notes, *marked.notes],
+            left_out=[*report.left_out, *marked.left_out],
+        )
+        if plan.chunks:
+            own = (source or load_source()) if annotated and not (listed or plain) else None
+            report = export_defects(writer, report, plan.chunks, plain or "auto", own, patches, precision)
+        replayed = [*replayed, *plan.done, *plan.warnings]
         if logged and not edits:
             replayed = [
                 f"{len(logged)} edit(s) were discarded. edge-gallery rollback returns to the version with them."
             ]
         draft = report.manifest
         if trained:
-            model, grading, graded = export_grader(writer, trained, precision, insist=not listed)
+            model, grading, graded = export_grader(writer, trained, precision, insist=not draft.models)
             models, view = {**draft.models, grading.model: model}, _shared_view(draft.view, trained)
             draft = replace(draft, view=view, models=models, roughness=grading)
             report = dataclasses.replace(report, roughness=graded)
@@ -105,9 +141,23 @@ def _shared_view(view: View, trained: TrainedGrader) -> View:
 
 
 def _dropped(previous: Manifest | None, draft: Manifest) -> list[str]:
-    options = {"recognition": "--gallery", "roughness": "--roughness"}
-    return [
+    options = {"recognition": "--gallery", "roughness": "--roughness", "defects": "--defects"}
+    notes = [
         f"The version before had {part}, and this one has none. To keep both, export with {option} too."
         for part, option in options.items()
         if previous and getattr(previous, part) and not getattr(draft, part)
     ]
+    if (
+        previous
+        and previous.recognition
+        and previous.recognition.good
+        and draft.recognition
+        and not draft.recognition.good
+    ):
+        notes.append("The version before found defects without a mask, and this one does not. To do so, give --good.")
+    # What is left of a store is then only what was taught.
+    if previous and previous.defects and draft.defects and draft.defects.count < previous.defects.count:
+        notes.append(
+            f"The version before had {previous.defects.count} defects, and this one has {draft.defects.count}."
+        )
+    return notes

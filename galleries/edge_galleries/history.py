@@ -135,5 +135,5 @@ def _from_records(root: Path, current: Manifest | None) -> History:
 
 def _with_found(history: History, root: Path, manifest: Manifest) -> History:
     """A version that has none of the originals of its taught photos came by sync, and its edits are the centre's."""
-    synced = manifest.additions and not any((root / each.original).exists() for each in manifest.additions)
+    synced = manifest.originals and not any((root / name).exists() for name in manifest.originals)
     return (history._learn(manifest.id, manifest.number) if synced else history).add(manifest)

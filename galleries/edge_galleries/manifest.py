@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from edge_galleries.defect_settings import DefectSettings
 from edge_galleries.errors import InputError
 from edge_galleries.grading import GradingSettings
 from edge_galleries.settings import Settings, Stored
@@ -140,6 +141,39 @@ class Grading(Stored, frozen=True):
         return {self.checks}
 
 
+class DefectChunk(Stored, frozen=True):
+    """Some hundreds of past defects: all that is needed to refit and to show them once their photos are gone."""
+
+    count: Annotated[int, msgspec.Meta(ge=1)]
+    records: FileName  # Each one's label, source and notes, and its raw features.
+    pictures: FileName  # Each one's crop and mask.
+    looks: FileName | None = None  # (count, dim) float16, from the store's model.
+
+    def files(self) -> set[str]:
+        return {name for name in (self.records, self.pictures, self.looks) if name}
+
+
+class DefectStore(Stored, frozen=True):
+    """Past defects, and the search that was fitted to them."""
+
+    model: str | None  # The embedder of its look vectors, if it has any.
+    labels: tuple[str, ...]
+    chunks: tuple[DefectChunk, ...]
+    settings: DefectSettings
+    arrays: FileName
+
+    @property
+    def count(self) -> int:
+        return sum(chunk.count for chunk in self.chunks)
+
+    def fits(self, model: Model | None) -> bool:
+        looks = {bool(chunk.looks) for chunk in self.chunks}
+        return bool(self.labels) and looks == {bool(model)} and (bool(model) or not self.settings.looks)
+
+    def files(self) -> set[str]:
+        return {self.arrays, *(name for chunk in self.chunks for name in chunk.files())}
+
+
 class View(Stored, frozen=True):
     """How the photos were seen. `bit_depth` is that of the 16-bit files among them, if there were any."""
 
@@ -173,10 +207,29 @@ class Removal(Stored, frozen=True, tag="remove"):
 
     @classmethod
     def of_class(cls, label: str) -> "Removal":
-        return cls(hashlib.sha256(label.lower().encode()).hexdigest())
+        return cls(class_hash(label))
 
 
-Edit = Addition | Removal
+class DefectAddition(Stored, frozen=True, tag="add-defects"):
+    """Defects taught since the base, without look vectors, which each base's model makes afresh."""
+
+    chunk: DefectChunk
+    originals: FileName  # Their photos' own files and their masks at full size, for the centre.
+    bits: int | None  # The depth that 16-bit photos were read at.
+
+    def files(self) -> set[str]:
+        return {self.originals, *self.chunk.files()}
+
+
+class DefectRemoval(Stored, frozen=True, tag="remove-defects"):
+    key: str  # A defect's id, the hash of a photo's file, or that of a class.
+
+
+def class_hash(label: str) -> str:
+    return hashlib.sha256(label.lower().encode()).hexdigest()
+
+
+Edit = Addition | Removal | DefectAddition | DefectRemoval
 
 
 class Manifest(Stored, frozen=True, kw_only=True):
@@ -189,33 +242,52 @@ class Manifest(Stored, frozen=True, kw_only=True):
     models: dict[str, Model]
     recognition: Recognition | None = None
     roughness: Grading | None = None
+    defects: DefectStore | None = None
     # The id of the exported or signed version that this one was edited from. None if it is such a version itself.
     base: str | None = None
-    # What to do again over a new base. `recognition` shows it already, but for additions that did not fit this base.
+    # What to do again over a new base. The parts show it already, but for photos that did not fit this base.
     edits: tuple[Edit, ...] = ()
 
     @property
     def additions(self) -> list[Addition]:
         return [edit for edit in self.edits if isinstance(edit, Addition)]
 
+    @property
+    def defect_additions(self) -> list[DefectAddition]:
+        return [edit for edit in self.edits if isinstance(edit, DefectAddition)]
+
+    @property
+    def defect_chunks(self) -> tuple[DefectChunk, ...]:
+        return self.defects.chunks if self.defects else ()
+
+    @property
+    def originals(self) -> set[str]:
+        """The files of what was taught, which stay where it was taught."""
+        return {each.original for each in self.additions} | {each.originals for each in self.defect_additions}
+
     def as_base(self) -> "Manifest":
         """The same gallery for others to build on, without the log and the original photos in it."""
         return msgspec.structs.replace(self, base=None, edits=())
 
     @property
-    def parts(self) -> list[Recognition | Grading]:
-        return [part for part in (self.recognition, self.roughness) if part]
+    def parts(self) -> list[Recognition | Grading | DefectStore]:
+        return [part for part in (self.recognition, self.roughness, self.defects) if part]
+
+    def model_of(self, part: Recognition | Grading | DefectStore) -> Model | None:
+        return self.models[part.model] if part.model else None
 
     def fits_together(self) -> bool:
+        modelled, defects = [part for part in (self.recognition, self.roughness) if part], self.defects
         return (
             bool(self.parts)
             and all(model.is_whole() for model in self.models.values())
-            and all(part.model in self.models and part.fits(self.models[part.model]) for part in self.parts)
+            and all(part.model in self.models and part.fits(self.models[part.model]) for part in modelled)
+            and (not defects or (defects.model in (None, *self.models) and defects.fits(self.model_of(defects))))
         )
 
     def files(self) -> set[str]:
-        used = {name for each in (*self.parts, *self.models.values()) for name in each.files()}
-        return used | {addition.original for addition in self.additions}
+        users = (*self.parts, *self.models.values(), *self.defect_additions)
+        return {name for each in users for name in each.files()} | self.originals
 
 
 def _digest(fields: dict[str, Any]) -> str:

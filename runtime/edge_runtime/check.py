@@ -4,10 +4,10 @@ import platform
 from collections.abc import Iterator
 from pathlib import Path
 
-from edge_galleries.bundle import open_bundle
+from edge_galleries.bundle import Bundle, open_bundle
 from edge_galleries.cache import forget
-from edge_galleries.manifest import Recognition
-from edge_runtime.engines.choice import ENGINES, TIMINGS, candidates, why_missing
+from edge_galleries.manifest import DefectStore, Recognition
+from edge_runtime.engines.choice import ENGINES, TIMINGS, Gate, candidates, why_missing
 from edge_runtime.engines.contract import EngineError, installed_version
 from edge_runtime.engines.gate import GATES, DeviceGate
 from edge_runtime.engines.gpu import gpu_name
@@ -33,8 +33,15 @@ def check_bundle(root: Path, engine: str) -> Iterator[str]:
     bundle = open_bundle(root)
     forget(TIMINGS, GATES)
     for part in bundle.manifest.parts:
-        exam = GalleryExam.stored(bundle, part) if isinstance(part, Recognition) else WindowExam(bundle, part)
-        model, gate = bundle.manifest.models[part.model], DeviceGate(bundle, exam)
+        gate: Gate | None
+        if isinstance(part, DefectStore):
+            gate = _defects_gate(bundle, part)
+            yield f"Bundle {bundle.version}: {part.count} defect(s), which need {'the' if gate else 'no'} embedder"
+        else:
+            exam = GalleryExam.stored(bundle, part) if isinstance(part, Recognition) else WindowExam(bundle, part)
+            gate = DeviceGate(bundle, exam)
+        if not (gate and (model := bundle.manifest.model_of(part))):
+            continue
         yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
         for network in candidates(bundle, model, engine):
             try:
@@ -44,3 +51,13 @@ def check_bundle(root: Path, engine: str) -> Iterator[str]:
             except EngineError as error:
                 yield f"  {error}"
             network.unload()
+
+
+def _defects_gate(bundle: Bundle, defects: DefectStore) -> Gate | None:
+    from edge_runtime.defects.gating import LooksExam
+    from edge_runtime.defects.past import Past
+
+    if not defects.settings.looks:
+        return None
+    exam = LooksExam(bundle, Past(bundle, defects))
+    return exam.require if bundle.manifest.recognition else DeviceGate(bundle, exam)

@@ -3,11 +3,11 @@
 import copy
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from edge_galleries.bundle import Bundle, Store, open_bundle
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Box, Grading, Recognition, Shape, View
 from edge_runtime.canvas import Canvas, decode_for
+from edge_runtime.defects.region import Region
 from edge_runtime.engines.choice import AUTO
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.untimed import load_like
@@ -30,8 +31,18 @@ from edge_runtime.results import Result
 from edge_runtime.roughness.grader import Grader, Windows
 from edge_runtime.view import describe, region_box, tile_boxes
 
+if TYPE_CHECKING:  # The code for defects is loaded only where a bundle needs it, so that the others start sooner.
+    from edge_runtime.defects.matching import Matcher
+    from edge_runtime.inputs.annotations import Masks
+
 PathLike = str | os.PathLike[str]
 Image = PathLike | bytes | np.ndarray
+Mask = PathLike | np.ndarray | Callable[[Path | None, Shape], list[Region]] | None
+_NO_USE_FOR_MASKS = "The bundle has no defects to compare a mask with. Export it with --defects, or add some."
+_NO_MASK = (
+    "The frame has no mask, and this bundle cannot find defects without one. Give --mask or a table with a mask "
+    "column, or export with --gallery and --good."
+)
 
 
 @dataclass
@@ -44,6 +55,8 @@ class Job:
     bit_depth: int | None = None
     canvases: list[Canvas] = field(default_factory=list)
     windows: Windows | str = ""
+    regions: list[Region] | None = None  # Those of its mask, if it has one.
+    pixels: Callable[[], np.ndarray] = field(init=False, repr=False)  # All of it in 8 bits, for the defects.
     insight: Insight = field(default_factory=Insight)
     stage_ms: dict[str, float] = field(default_factory=dict)
     clock: float = field(default_factory=time.perf_counter)
@@ -87,6 +100,8 @@ class Inspector:
         new.warm()
         if new.surfaces:
             new.surfaces.self_test(new.bundle)
+        if new.matcher:
+            new.matcher.self_test()
         return new
 
     def _load(self, bundle: Bundle, before: "Inspector | None") -> None:
@@ -95,33 +110,47 @@ class Inspector:
         self.labels = gallery.labels if gallery else ()
         self.grades = grading.settings.grades.names if grading else ()  # From smooth to rough.
         self.gives_ra = bool(grading and grading.settings.grades.limits)
+        self.finds_defects = bool(gallery and gallery.good)  # Without a mask.
         self.new_depth = partial(BitDepth, self._bit_depth, at_least=self.view.bit_depth)
         self._depth = self.new_depth()
         self.surfaces: Surfaces | None = self._load_surfaces(gallery, before) if gallery else None
         self.grader: Grader | None = self._load_grader(grading, before) if grading else None
-        self.networks: list[Network] = [part.network for part in (self.surfaces, self.grader) if part]
+        self.matcher: Matcher | None = self._load_matcher(before) if manifest.defects or self.finds_defects else None
+        self.past = self.matcher.past if self.matcher else None
+        networks = (part.network for part in (self.surfaces, self.matcher, self.grader) if part)
+        self.networks: list[Network] = list(dict.fromkeys(filter(None, networks)))
         for network in self.networks:
             network.store = Store(bundle.root)  # It may outlive this version, whose files a Bundle keeps from pruning.
 
     def _load_surfaces(self, gallery: Recognition, before: "Inspector | None") -> Surfaces:
         load = partial(Surfaces, self.bundle, gallery, top_k=self.top_k, explain=self._explain, pictures=self._pictures)
-        if not before:
+        if not (before and before.networks):
             return load(self._engine, self._precision)
         model, running = self.bundle.manifest.models[gallery.model], before.networks[0]
-        if running.model == model:
+        if before.surfaces and running.model == model:
             return load(self._engine, self._precision, network=running)
         return load_like(running, model, self._engine, self._precision, load)
 
     def _load_grader(self, grading: Grading, before: "Inspector | None") -> Grader:
         model, precision = self.bundle.manifest.models[grading.model], self._precision
-        if self.surfaces and precision not in model.precisions:
+        if len(self.bundle.manifest.models) > 1 and precision not in model.precisions:
             precision = AUTO  # MTFE-Net seldom passes the gate in INT8, and that must not stop the embedder.
-        if not before:
+        if not (before and before.networks):
             return Grader(self.bundle, grading, self._engine, precision)
         old = before.grader
         if old and (old.grading, old.network.model, before.view.region) == (grading, model, self.view.region):
             return old
         return load_like(before.networks[-1], model, self._engine, precision, partial(Grader, self.bundle, grading))
+
+    def _load_matcher(self, before: "Inspector | None") -> "Matcher":
+        from edge_runtime.defects.loading import load_embedder
+        from edge_runtime.defects.matching import Matcher
+        from edge_runtime.defects.past import Past
+
+        past = Past(self.bundle, defects) if (defects := self.bundle.manifest.defects) else None
+        loaded = [*([self.surfaces.network] if self.surfaces else []), *(before.networks if before else [])]
+        network = load_embedder(self.bundle, past, loaded, self._engine, self._precision) if past else None
+        return Matcher(past, network, self.top_k, self._pictures)
 
     def require_view(self, region: Box | None, tiles: Shape | None) -> None:
         """Refuses a line.yaml that would see frames in another way than the bundle saw its photos."""
@@ -137,22 +166,39 @@ class Inspector:
         for network in self.networks:
             network.load_all()
 
-    def inspect(self, frame: Image, source: str | None = None) -> Result:
-        """A file, its bytes, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits."""
-        return self._finish(self.prepare(frame, source))
+    def inspect(self, frame: Image, source: str | None = None, *, mask: Mask = None) -> Result:
+        """A file, its bytes, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits. `mask` marks its defects."""
+        return self.finish(self.prepare(frame, source, mask=mask))
 
     def examine(
         self, frame: np.ndarray, source: str, depth: BitDepth | None = None, number: int | None = None
     ) -> tuple[Result, Insight]:
         """As `inspect`, with what the result was made from."""
-        job = replace(self.prepare(frame, source, depth), frame=number)
-        return self._finish(job), job.insight
+        job = self.prepare(frame, source, depth)
+        job.frame = number
+        return self.finish(job), job.insight
 
-    def inspect_all(self, *paths: PathLike) -> Iterator[Result]:
+    def inspect_all(self, *paths: PathLike, mask: PathLike | None = None) -> Iterator[Result]:
         """Images, folders and tables, in order. It reads ahead, so it is faster than calling `inspect` on each."""
-        sources = [(files, self.new_depth(peers=files)) for files in list_inputs([Path(path) for path in paths])]
-        inputs = ((file, depth) for files, depth in sources for file in files)
-        return map(self._finish, prefetch(lambda each: self.prepare(each[0], depth=each[1]), inputs))
+        sources = [(pairs, self.new_depth(peers=[file for file, _ in pairs])) for pairs in self.listed(paths, mask)]
+        inputs = ((file, None, depth, masks) for pairs, depth in sources for file, masks in pairs)
+        return map(self.finish, prefetch(lambda each: self.prepare(*each), inputs))
+
+    def listed(
+        self, paths: Sequence[PathLike], mask: PathLike | None = None
+    ) -> "list[list[tuple[Path, Masks | None]]]":
+        """The files of each source with their masks. `mask` goes before a table's, which only defects need."""
+        given = [Path(path) for path in paths]
+        if not self.matcher:
+            if mask is not None:
+                raise InputError(_NO_USE_FOR_MASKS)
+            return [[(file, None) for file in files] for files in list_inputs(given)]
+        from edge_runtime.inputs.annotations import list_masked, masks_for
+
+        if mask is None:
+            return list_masked(given)
+        masks = masks_for(Path(mask))
+        return [[(file, masks) for file in files] for files in list_inputs(given)]
 
     def watch(self, camera: Camera) -> Iterator[Result]:
         """A result for each frame until the camera ends. If it fails, the last is `not_inspected`."""
@@ -162,18 +208,26 @@ class Inspector:
                 yield self.examine(frame, camera.name, depth, number)[0]
                 number += 1
         except CameraLostError as error:
-            yield self._finish(Job(camera.name, number, reason=str(error)))
+            yield self.finish(Job(camera.name, number, reason=str(error)))
 
-    def prepare(self, frame: Image, source: str | None = None, depth: BitDepth | None = None) -> Job:
+    def prepare(self, frame: Image, source: str | None = None, depth: BitDepth | None = None, mask: Mask = None) -> Job:
         """All that needs no engine: reading, cutting and resizing."""
         path = Path(frame) if isinstance(frame, str | os.PathLike) else None
         job, depth = Job(source or (as_text(path) if path else "frame")), depth or self._depth
         try:
             data = read_file(path) if path else frame
-            pixels, size = self._read(ImageFile(data, str(path or job.source)) if isinstance(data, bytes) else data)
+            image = ImageFile(data, str(path or job.source)) if isinstance(data, bytes) else data
+            pixels, size = self._read(image)
             wide, pixels = pixels.dtype == np.uint16, depth.to_8_bits(pixels)
             job.bit_depth = depth.bits if wide else None
+            if self.matcher:  # A JPEG that its decoder shrank is decoded again, but only if it has a defect.
+                job.pixels = (lambda: pixels) if pixels.shape[:2] == size else cache(cast(ImageFile, image).decode)
             job.finished("read")
+            if mask is not None:
+                job.regions = self._marked(mask, path, size)
+                job.finished("mask")
+            elif not (self.surfaces or self.grader):
+                raise InputError(_NO_MASK)
             if self.surfaces:
                 shapes = self.surfaces.network.model.shapes
                 job.canvases = [Canvas.of(pixels, shapes, size, box) for box in tile_boxes(self.view, size)]
@@ -186,6 +240,14 @@ class Inspector:
             job.finished("refuse")
         return job
 
+    def _marked(self, mask: Mask, path: Path | None, size: Shape) -> list[Region]:
+        if not self.matcher:
+            raise InputError(_NO_USE_FOR_MASKS)
+        from edge_runtime.inputs.annotations import mask_regions, masks_for
+
+        mask = masks_for(Path(mask)) if isinstance(mask, str | os.PathLike) else mask
+        return mask(path, size) if callable(mask) else mask_regions(cast(np.ndarray, mask), size)
+
     def _read(self, image: object) -> tuple[np.ndarray, Shape]:
         """The pixels, shrunk by the decoder where no part needs them all, and the frame's own size."""
         if not isinstance(image, ImageFile):
@@ -195,7 +257,8 @@ class Inspector:
             return image.decode(), image.size
         return decode_for(image, self.surfaces.network.model.shapes, tile_boxes(self.view, image.size)[0]), image.size
 
-    def _finish(self, job: Job) -> Result:
+    def finish(self, job: Job) -> Result:
+        """All that follows `prepare`."""
         blank = Result(source=job.source, frame=job.frame, status="ok", bundle=self.bundle.version, latency_ms=0)
         job.clock = time.perf_counter()
         try:
@@ -215,6 +278,12 @@ class Inspector:
         if self.grader:
             result = replace(result, roughness=(roughness := self.grader.grade(job.windows)))
             job.finished("grade")
-            if roughness.reason and not self.surfaces:
+            if roughness.reason and not self.surfaces and job.regions is None:
                 result = replace(result, status="not_inspected", reason=roughness.reason)
+        if self.matcher and (job.regions is not None or self.finds_defects):
+            if job.regions is None:
+                job.regions = self.matcher.find(job.insight.heats, job.pixels)
+                job.finished("regions")
+            result = self.matcher.answer(result, job.regions, job.pixels)
+            job.finished("match")
         return replace(result, bit_depth=job.bit_depth)

@@ -118,6 +118,7 @@ class Result:
     anomaly: float | None = None  # Above 1, some part of the frame is unlike the good photos.
     roughness: Roughness | None = None
     defects: list[Defect] | None = None  # None where nothing looked for them.
+    more_defects: int | None = None  # Regions beyond those that are listed, which were counted and no more.
     tiles: list[Tile] = field(default_factory=list)
     recipe: str | None = None
     verdict: Literal["pass", "fail"] | None = None

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 
 from edge_galleries.bundle import MANIFEST, Bundle, Store, open_bundle
+from edge_galleries.defect_chunks import read_defects
 from edge_galleries.errors import InputError
 from edge_galleries.history import History, mark_publisher, read_history
 from edge_galleries.manifest import Manifest, NewerFormatError, decode_manifest
@@ -137,12 +138,13 @@ def _require_progress(bundle: Bundle, history: History, store: Source, releases:
     listing = unpack_listing(releases[0], store.fetch(releases[0].listing), store.name)
     before, after = listing.manifest, bundle.manifest
     related = any(map(history.knows, (before.parent, before.base, *(each.id for each in releases))))
-    if not history.knows(before.id) and (related or _contents(before) - _contents(after)):
+    both = _BothVersions(bundle.root, store, listing)
+    if not history.knows(before.id) and (related or _contents(both, before) - _contents(both, after)):
         raise InputError(
             f"{store.name} holds version {before.id[:8]}, which this bundle has never had, and its changes would be "
             "lost. To keep them, sync this bundle first: that replays its own edits."
         )
-    if reasons := check(_BothVersions(bundle.root, store, listing), before, after):
+    if reasons := check(both, before, after):
         raise InputError(f"This version is clearly worse than the one in {store.name}. {' '.join(reasons)}")
 
 
@@ -153,9 +155,10 @@ def _require_no_worse_than_base(bundle: Bundle, check: Check) -> None:
         raise InputError(f"This version is clearly worse than {bases[-1].id[:8]}, its base. {' '.join(reasons)}")
 
 
-def _contents(manifest: Manifest) -> set[str]:
+def _contents(store: Store, manifest: Manifest) -> set[str]:
     photos = manifest.recognition.photos if manifest.recognition else ()
-    return {*(photo.sha256 for photo in photos), *(type(part).__name__ for part in manifest.parts)}
+    defects = {defect.id for defect in read_defects(store, manifest.defect_chunks)}
+    return {*(photo.sha256 for photo in photos), *defects, *(type(part).__name__ for part in manifest.parts)}
 
 
 def _upload(bundle: Bundle, store: Target, present: dict[str, int], moved: Moved) -> dict[str, list[Piece]]:

@@ -9,6 +9,7 @@ import typer
 
 from edge_calibration.metrics import Accuracy
 from edge_runtime.bench.accuracy import AccuracyFigures, measure_accuracy
+from edge_runtime.bench.defects import RetrievalFigures, measure_retrieval
 from edge_runtime.bench.latency import LatencyFigures, measure_latency
 from edge_runtime.bench.recognition import RecognitionFigures
 from edge_runtime.commands.console import (
@@ -21,6 +22,7 @@ from edge_runtime.commands.console import (
     printable,
 )
 from edge_runtime.engines.choice import AUTO
+from edge_runtime.gallery.effects import percent
 from edge_runtime.inspector import Inspector
 
 app = new_app()
@@ -33,6 +35,7 @@ Figures = TypeVar("Figures", AccuracyFigures, LatencyFigures)
 def latency(
     paths: Annotated[list[Path] | None, typer.Argument(help="Images, folders or tables.", readable=False)] = None,
     bundle: BundleOption = Path("bundle"),
+    mask: Annotated[Path | None, typer.Option(help="As for edge-run.")] = None,
     frames: Annotated[int, typer.Option(min=1, help="How many to time.")] = 200,
     engine: EngineOption = AUTO,
     precision: PrecisionOption = "auto",
@@ -41,7 +44,8 @@ def latency(
 ) -> None:
     """Time each stage from a file to its result, and a cold start."""
     with plain_errors():
-        _show(measure_latency(bundle, paths or [], frames, engine, precision, bit_depth), as_json, _latency_lines)
+        figures = measure_latency(bundle, paths or [], frames, engine, precision, bit_depth, mask)
+        _show(figures, as_json, _latency_lines)
 
 
 @app.command()
@@ -58,6 +62,26 @@ def accuracy(
     with plain_errors():
         inspector = Inspector(bundle, engine=engine, precision=precision, bit_depth=bit_depth)
         _show(measure_accuracy(inspector, photos, perturb), as_json, _accuracy_lines)
+
+
+@app.command()
+def defects(bundle: BundleOption = Path("bundle"), as_json: JsonOption = False) -> None:
+    """Score the search among the bundle's own defects, by cross-validation."""
+    with plain_errors():
+        figures = measure_retrieval(bundle)
+        for line in [json.dumps(figures.to_dict())] if as_json else _retrieval_lines(figures):
+            print(printable(line))
+
+
+def _retrieval_lines(figures: RetrievalFigures) -> Iterator[str]:
+    own, plain = figures.own, figures.plain
+    yield f"Bundle {figures.bundle}, {own.queries} queries among {figures.defects} defect(s), by {figures.form}"
+    rows = [(f"mAP@{depth}", share, plain.at[depth]) for depth, share in own.at.items()]
+    rows += [("mean", own.mean, plain.mean)]
+    rows += [(f"  {label}", share, plain.classes[label]) for label, share in own.classes.items()]
+    width = max(len(name) for name, *_ in rows)
+    yield f"{'':<{width}}{'Bundle':>9}{f'Plain, {figures.plain_distance}':>19}"
+    yield from (f"{name:<{width}}{ours:>9.3f}{theirs:>19.3f}" for name, ours, theirs in rows)
 
 
 def _show(figures: Figures, as_json: bool, lines: Callable[[Figures], Iterator[str]]) -> None:
@@ -84,6 +108,15 @@ def _latency_lines(figures: LatencyFigures) -> Iterator[str]:
 def _accuracy_lines(figures: AccuracyFigures) -> Iterator[str]:
     if figures.recognition:
         yield from _recognition_lines(figures.bundle, figures.recognition)
+    if odd := figures.anomaly:
+        yield (
+            f"Anomaly: AUROC {'-' if odd.auroc is None else f'{odd.auroc:.3f}'}, false alarms on "
+            f"{percent(odd.false_alarms)} of {odd.good} good photo(s), {percent(odd.caught)} of {odd.defective} "
+            "defective photo(s) caught"
+        )
+    if drawn := figures.defects:
+        yield f"Defects: the label is right for {drawn.right:.1%} of {drawn.regions} region(s), macro {drawn.macro:.1%}"
+        yield from (f"  {label:<14}{share:>7.1%}" for label, share in drawn.classes.items())
     if rough := figures.roughness:
         yield f"Bundle {figures.bundle}, {rough.engine}"
         yield from rough.lines()

@@ -35,6 +35,9 @@ _CAMERA = re.compile(r"\d$|(rtsps?|https?|genicam):|[^/]+:.*@", re.IGNORECASE)
 def run(
     paths: Annotated[list[Path] | None, typer.Argument(help="Images, folders or tables.", readable=False)] = None,
     bundle: BundleOption = Path("bundle"),
+    mask: Annotated[
+        Path | None, typer.Option(help="Where the defects are: a mask image, or an annotation tool's file or folder.")
+    ] = None,
     camera: Annotated[
         list[str] | None, typer.Option(help="A device, a stream, a video or a folder to watch. Repeat it for several.")
     ] = None,
@@ -42,7 +45,7 @@ def run(
     recipe: Annotated[str | None, typer.Option(help="Judge by this recipe of --config.")] = None,
     serve: Annotated[bool, typer.Option("--serve", help="Serve the live view and the HTTP interface.")] = False,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
-    top_k: Annotated[int, typer.Option(min=1, help="How many labels to give.")] = 5,
+    top_k: Annotated[int, typer.Option(min=1, help="How many labels and similar defects to give.")] = 5,
     engine: EngineOption = AUTO,
     precision: PrecisionOption = "auto",
     bit_depth: BitDepthOption = None,
@@ -53,7 +56,7 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON lines even to a terminal.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Test every engine on the bundle, and stop.")] = False,
 ) -> None:
-    """Say which surface each image or frame shows.
+    """Say which surface each image or frame shows, how rough it is, and which past defects its flaws resemble.
 
     Exit status: 0 when every input was inspected, 1 when some were not, 2 when it could not start.
     """
@@ -63,6 +66,8 @@ def run(
             raise InputError("Name images, folders or tables, or else give --camera or --serve, but not both.")
         if not (paths or camera or config or serve or check):
             raise InputError("Name images, folders or tables, or else give --camera. See edge-run --help.")
+        if mask and not paths:
+            raise InputError("--mask marks the defects of images, so name those too.")
         if recipe is not None and not config:
             raise InputError("--recipe names a recipe of line.yaml, so it needs --config.")
         if check:
@@ -83,7 +88,8 @@ def run(
             return
         if not config and paths:
             inspector = open_inspector()
-            whole = write_all(itertools.islice(inspector.inspect_all(*paths), frames), Layout(inspector, as_json))
+            results = inspector.inspect_all(*paths, mask=mask)
+            whole = write_all(itertools.islice(results, frames), Layout(inspector, as_json))
         else:
             from edge_runtime.line.launch import Launch  # Photos alone start sooner without the line's code.
 
@@ -91,7 +97,7 @@ def run(
             if check:
                 print(printable(launch.check()))
                 return
-            whole = launch.judge_files(paths, frames, as_json) if paths else launch.run_line(frames, as_json)
+            whole = launch.judge_files(paths, frames, as_json, mask) if paths else launch.run_line(frames, as_json)
         if not whole:
             raise typer.Exit(1)
 

@@ -113,9 +113,10 @@ def _state(done: "Synced") -> str:
 
 
 def _worse_classes(store: Store, before: Manifest, after: Manifest) -> list[str]:
+    from edge_runtime.defects.effects import worse_defect_classes
     from edge_runtime.gallery.effects import worse_classes
 
-    return worse_classes(store, before, after)
+    return [*worse_classes(store, before, after), *worse_defect_classes(store, before, after)]
 
 
 def _replay(writer: Writer, edited: Manifest, base: Manifest) -> Manifest:

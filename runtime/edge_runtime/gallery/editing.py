@@ -35,9 +35,9 @@ _KEPT = "photos", "orig"  # The folder and suffix of a taught photo's own file, 
 def add(root: PathLike, *paths: PathLike, label: str | None = None, bit_depth: int | None = None) -> Change:
     """Images, folders and tables. A photo that cannot be used is left out and named; InputError if all are."""
     label = None if label is None else checked_name(label, "--label")
-    if not _given(paths):
+    if not given_paths(paths):
         raise InputError("Give the images, folders or tables to add.")
-    with _editing(root) as (writer, manifest):
+    with editing(root) as (writer, manifest):
         classes = _gallery_of(manifest, root).labels
         photos = [photo for path in paths for photo in new_photos(Path(path), label, classes)]
         return _add(writer, manifest, photos, bit_depth)
@@ -46,7 +46,7 @@ def add(root: PathLike, *paths: PathLike, label: str | None = None, bit_depth: i
 def teach(root: PathLike, pixels: np.ndarray, label: str, name: str, bits: int | None = None) -> Change:
     """Adds a whole frame, as OpenCV gives it. `bits` is the depth of a 16-bit one."""
     label, pixels = checked_name(label, "The label"), check_frame(pixels)
-    with _editing(root) as (writer, manifest):
+    with editing(root) as (writer, manifest):
         # In 8 bits, which is all that any model sees, so that nobody need be told its depth later.
         pixels = BitDepth(bits, at_least=manifest.view.bit_depth).to_8_bits(pixels)
         kept = writer.put(*_KEPT, cv2.imencode(".png", pixels)[1].tobytes())
@@ -55,9 +55,9 @@ def teach(root: PathLike, pixels: np.ndarray, label: str, name: str, bits: int |
 
 def remove(root: PathLike, *photos: PathLike, label: str | None = None) -> Change:
     """Photos by their files, folders, tables, names or hashes; or without any, the whole class `label`."""
-    if not (given := _given(photos)) and label is None:
+    if not (given := given_paths(photos)) and label is None:
         raise InputError("Give the photos to remove, or a whole class with --label.")
-    with _editing(root) as (writer, manifest):
+    with editing(root) as (writer, manifest):
         if not manifest.additions:  # Photos that wait for a gallery can be removed without one.
             _gallery_of(manifest, root)
         chosen = held_photos(manifest) if label is None else of_class(held_photos(manifest), label)
@@ -68,27 +68,29 @@ def remove(root: PathLike, *photos: PathLike, label: str | None = None) -> Chang
         # A class is logged as such, so that it stays away when a later base has more photos of it.
         # A taught photo is logged too, since the centre or the export's folder may have a copy by now.
         removals = [Removal(each.sha256) if given or each.taught else Removal.of_class(each.label) for each in chosen]
-        edits = [edit for edit in manifest.edits if isinstance(edit, Removal) or edit.sha256 not in gone]
+        edits = [edit for edit in manifest.edits if not (isinstance(edit, Addition) and edit.sha256 in gone)]
         draft, effects, notes = draft_over(manifest), [], picker.notes
         if (before := manifest.recognition) and not all(photo.waiting for photo in chosen):
             if not (kept := without(before.photos, gone)):
                 raise InputError("That would leave the gallery empty. Add another class first, or export a new bundle.")
             draft, refit = refitted(writer, manifest, before, kept)
             effects = class_effects(writer, before, refit.recognition)
-            notes += scrub_report(writer.root, chosen, lost_class=refit.recognition.labels != before.labels)
+            notes += scrub_report(
+                writer.root, {each.name for each in chosen}, refit.recognition.labels != before.labels
+            )
         edits += [removal for removal in dict.fromkeys(removals) if removal not in manifest.edits]
         bundle = writer.commit(replace(draft, edits=tuple(edits)))
         return Change(bundle.version, removed=[photo.name for photo in chosen], classes=effects, notes=notes)
 
 
 @contextlib.contextmanager
-def _editing(root: PathLike) -> Iterator[tuple[Writer, Manifest]]:
+def editing(root: PathLike) -> Iterator[tuple[Writer, Manifest]]:
     read_manifest(Path(root))  # Where there is no bundle, `writing` would start one.
     with writing(Path(root)) as writer:
         yield writer, writer.previous or read_manifest(writer.root)
 
 
-def _given(paths: Sequence[PathLike]) -> list[str]:
+def given_paths(paths: Sequence[PathLike]) -> list[str]:
     given = [os.fspath(path) for path in paths]
     if not all(map(str.strip, given)):  # As from a shell's unset variable. pathlib takes it for the current folder.
         raise InputError("A PATH is empty.")
@@ -98,8 +100,10 @@ def _given(paths: Sequence[PathLike]) -> list[str]:
 def _gallery_of(manifest: Manifest, root: PathLike) -> Recognition:
     if not manifest.recognition:
         raise InputError(
-            f"The bundle {as_text(Path(root))} only grades roughness, and has no gallery to change. Export it with "
-            "--gallery too."
+            f"The bundle {as_text(Path(root))} has no gallery to change. For its defects, give --defects."
+            if manifest.defects
+            else f"The bundle {as_text(Path(root))} only grades roughness, and has no gallery to change. Export it "
+            "with --gallery too."
         )
     return manifest.recognition
 
@@ -136,7 +140,7 @@ def _add(writer: Writer, manifest: Manifest, photos: list[Photo], bit_depth: int
     every = embedded(writer, model, before.photos, [tile for _, tiles in new for tile in tiles])
     draft, refit = refitted(writer, manifest, before, every)
     # One that waited in the log is now taught afresh.
-    edits = [edit for edit in manifest.edits if isinstance(edit, Removal) or edit.sha256 not in additions]
+    edits = [edit for edit in manifest.edits if not (isinstance(edit, Addition) and edit.sha256 in additions)]
     draft = replace(draft, view=with_depth(draft.view, [each for each, _ in new]), edits=(*edits, *additions.values()))
     effects = class_effects(writer, before, refit.recognition)
     odd = lookalikes(Bundle(writer.root, manifest), before, refit, every[len(before.photos) :])
@@ -144,14 +148,19 @@ def _add(writer: Writer, manifest: Manifest, photos: list[Photo], bit_depth: int
     return Change(writer.commit(draft).version, added, [], effects, odd, notes, left_out)
 
 
-def _at_depth(originals: list[Original], manifest: Manifest, stated: int | None) -> list[Original]:
+def depth_of(paths: Sequence[Path], manifest: Manifest, stated: int | None) -> int | None:
+    """That of new photos, or None if none has 16 bits."""
     own = manifest.view.bit_depth
     try:
-        bits = gallery_depth([each.photo.path for each in originals], own if stated is None else stated)
+        return gallery_depth(paths, own if stated is None else stated)
     except InputError as error:
         raise InputError(
             f"{error} That is the depth of the bundle's photos." if stated is None else str(error)
         ) from None
+
+
+def _at_depth(originals: list[Original], manifest: Manifest, stated: int | None) -> list[Original]:
+    bits = depth_of([each.photo.path for each in originals], manifest, stated)
     return [dataclasses.replace(each, bits=bits if is_16_bit(each.photo.path) else None) for each in originals]
 
 

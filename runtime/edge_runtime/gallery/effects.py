@@ -43,6 +43,7 @@ class Change:
     lookalikes: list[str] = field(default_factory=list)  # This and the rest are sentences.
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    kind: str = "photo"  # Or "defect".
 
     @property
     def changed(self) -> bool:
@@ -54,7 +55,7 @@ class Change:
     def lines(self) -> Iterator[str]:
         if self.changed:
             verb, names = ("added", self.added) if self.added else ("removed", self.removed)
-            yield f"Bundle {self.version}: {verb} {len(names)} photo(s): {listed(names)}."
+            yield f"Bundle {self.version}: {verb} {len(names)} {self.kind}(s): {listed(names)}."
         else:
             yield f"Nothing changed, so the bundle is still {self.version}."
         yield from self._table()

@@ -47,25 +47,36 @@ def _folder_photos(folder: Path, label: str | None, classes: Collection[str]) ->
     return [photo if "/" in photo.name else replace(photo, name=f"{photo.label}/{photo.name}") for photo in photos]
 
 
-def in_classes(photos: Sequence[Photo], known: Iterable[str]) -> list[Photo]:
-    """With their labels spaced as the `known` ones are. InputError where two differ only by letter case."""
-    spellings, spelt = {as_typed(label).lower(): label for label in known}, []
-    for photo in photos:
-        label = spellings.setdefault(as_typed(photo.label).lower(), photo.label)
-        if as_typed(label) != as_typed(photo.label):
+class Spellings:
+    """Spaces each label as the known ones are. InputError where two differ only by letter case."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = {as_typed(label).lower(): label for label in known}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def __call__(self, given: str) -> str:
+        label = self._known.setdefault(as_typed(given).lower(), given)
+        if as_typed(label) != as_typed(given):
             raise InputError(
-                f"The label {photo.label!r} differs from {label!r} only by letter case. Spell them alike, or give them "
+                f"The label {given!r} differs from {label!r} only by letter case. Spell them alike, or give them "
                 "different names."
             )
-        spelt.append(replace(photo, label=label))
-    return spelt
+        return label
+
+
+def in_classes(photos: Sequence[Photo], known: Iterable[str]) -> list[Photo]:
+    spell = Spellings(known)
+    return [replace(photo, label=spell(photo.label)) for photo in photos]
 
 
 class Picker:
     """Finds photos of a bundle from what `remove` is given."""
 
-    def __init__(self, photos: Sequence[Held], where: str) -> None:
+    def __init__(self, photos: Sequence[Held], where: str, option: str = "") -> None:
         self.notes: list[str] = []
+        self._list = f"edge-gallery list {option}--label NAME"
         self._where, self._by_hash = where, {photo.sha256: photo for photo in photos}
         self._by_name = defaultdict(list)
         for photo in photos:
@@ -87,7 +98,7 @@ class Picker:
         if any(photo.label == text for photo in self._by_hash.values()):
             hint = "To remove that class, name it with --label."
         else:
-            hint = f"It has {_shown(near)}." if near else "edge-gallery list --label NAME shows names and hashes."
+            hint = f"It has {_shown(near)}." if near else f"{self._list} shows what it has."
         raise InputError(f"{text} is not a photo of {self._where}. {hint}")
 
     def _copied(self, path: Path) -> list[Held]:

@@ -12,6 +12,8 @@ from edge_galleries.bundle import Store
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Addition, Box, Edit, Manifest, Removal, StoredPhoto, View
 from edge_galleries.writer import Writer
+from edge_runtime.defects.replay import plan_defects
+from edge_runtime.defects.stocking import restocked
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
 from edge_runtime.gallery.intake import Original, store_photo
 from edge_runtime.gallery.wording import as_typed, listed
@@ -50,19 +52,23 @@ def replay(writer: Writer, edited: Manifest, base: Manifest) -> Manifest:
         new = [tile for tiles in prefetch(partial(store_photo, writer, model.shapes, None), unseen) for tile in tiles]
         photos = embedded(writer, model, [*without(gallery.photos, plan.gone), *reused], new)
         draft = refitted(writer, draft, gallery, photos)[0]
-    for line in plan.done:
+    defects = plan_defects(writer, edited.edits, base.defect_chunks, alone=not (gallery or base.roughness))
+    if tuple(defects.chunks) != base.defect_chunks:
+        draft = restocked(writer, draft, defects.chunks)
+    for line in (*plan.done, *defects.done):
         log.info("%s", line)
-    for line in plan.warnings:
+    for line in (*plan.warnings, *defects.warnings):
         log.warning("%s", line)
-    if not plan.edits:
+    if not (edits := (*plan.edits, *defects.edits)):
         return base
-    return replace(draft_over(draft), view=with_depth(base.view, plan.originals), edits=tuple(plan.edits))
+    return replace(draft_over(draft), view=defects.view(with_depth(base.view, plan.originals)), edits=edits)
 
 
 def plan_replay(store: Store, edits: Sequence[Edit], held: Mapping[str, Labelled], view: View) -> Replay:
-    """`held` is the base's photos by their hashes, and is empty if it has no gallery."""
+    """`held` is the base's photos by their hashes, and is empty if it has no gallery. Defects are planned apart."""
     additions = [edit for edit in edits if isinstance(edit, Addition)]
     removals = [edit for edit in edits if isinstance(edit, Removal)]
+    logged = len(additions) + len(removals)
     if held:  # A removal is spent once the base has nothing that it would take out for good.
         taught = {addition.sha256: _key(addition) for addition in additions}
         others = (_removals_of(sha, photo) for sha, photo in held.items() if taught.get(sha) != _key(photo))
@@ -86,7 +92,7 @@ def plan_replay(store: Store, edits: Sequence[Edit], held: Mapping[str, Labelled
         plan.warnings.append("The removals were not replayed, because they would leave no photo. They wait in the log.")
     plan.done += _by_class("removed from", (photo for sha, photo in held.items() if sha in plan.gone))
     plan.done += _by_class("added to", (each.photo for each in plan.originals))
-    if spent := len(edits) - len(removals) - sum(addition.sha256 not in kept for addition in additions):
+    if spent := logged - len(removals) - sum(addition.sha256 not in kept for addition in additions):
         plan.done.append(f"{spent} edit(s) are in the new base, and have left the log.")
     return plan
 

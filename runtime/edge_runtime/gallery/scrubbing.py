@@ -2,22 +2,21 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from edge_calibration.report import REPORT
 from edge_galleries.atomic import write_whole
-from edge_runtime.gallery.contents import Held
 
 
-def scrub_report(root: Path, removed: Sequence[Held], lost_class: bool) -> list[str]:
+def scrub_report(root: Path, names: Collection[str], lost_class: bool) -> list[str]:
     """The other doubtful photos stay, since whoever removes one is often working through them. Gives any notes."""
     if not (report := root / REPORT).is_file():
         return []
     if lost_class:
         report.unlink()
         return [f"{REPORT} described a class that is gone, so it was deleted. The next export writes another."]
-    names, page = {photo.name for photo in removed}, report.read_text("utf-8", "replace")
+    page = report.read_text("utf-8", "replace")
 
     def unless_removed(element: re.Match[str]) -> str:
         text = html.unescape(re.sub("<[^>]*>", " ", element[0]))
