@@ -14,10 +14,10 @@ def confidence_cues(scores: np.ndarray, distances: np.ndarray, class_sizes: np.n
     The last matters because scores treat all classes alike, while a rare class is less often the right answer.
     """
     rows, first = np.arange(len(scores)), scores.argmax(axis=1)
-    top = scores[rows, first].clip(1e-3, 1 - 1e-3)
+    top = np.minimum(np.maximum(scores[rows, first], 1e-3), 1 - 1e-3)
     distance = np.log(np.maximum(distances[rows, first], 0.5))
-    commonness = np.log(class_sizes[first] / class_sizes.mean())
-    return np.stack([np.ones(len(scores)), np.log(top / (1 - top)), distance, commonness], axis=1)
+    commonness = np.log(class_sizes[first] * len(class_sizes) / class_sizes.sum())
+    return np.array([np.ones(len(scores)), np.log(top / (1 - top)), distance, commonness]).T
 
 
 def confidence(cues: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:

@@ -38,8 +38,8 @@ class Features:
         photo more than its surface.
         """
         windows = vectors[:, 1:].reshape(-1, vectors.shape[-1])
-        both = unit(vectors[:, 0].mean(axis=0, dtype=np.float32)) + unit(windows.mean(axis=0, dtype=np.float32))
-        return cls(unit(both), windows, np.tile(scales, len(vectors)), np.asarray(colour), cells)
+        both = unit(vectors[:, 0].sum(axis=0, dtype=np.float32)) + unit(windows.sum(axis=0, dtype=np.float32))
+        return cls(unit(both), windows, np.concatenate([scales] * len(vectors)), np.asarray(colour), cells)
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ class Gallery:
 
 
 def wholes_of(features: Sequence[Features]) -> np.ndarray:
-    return np.stack([each.whole for each in features])
+    return np.array([each.whole for each in features])
 
 
 def colours_of(features: Sequence[Features]) -> np.ndarray:
-    return np.stack([each.colour for each in features])
+    return np.array([each.colour for each in features])
 
 
 def rows_by(keys: np.ndarray) -> list[np.ndarray]:

@@ -140,7 +140,7 @@ class Recogniser:
             np.concatenate([local, whole[:, None]], axis=1),
             self._neighbourhoods.distances(wholes),
             *self._colours.compare(colours_of(queries), self.settings.colour.lightness),
-            np.broadcast_to(self._least_radii, whole.shape),
+            self._least_radii[None].repeat(len(whole), axis=0),
             self._oddities(odd_cells(self.compare(queries))) if self._good_cells else None,
         )
 

@@ -24,7 +24,7 @@ def unpack(source: bytes | IO[bytes]) -> Arrays:
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Equation 1: float32 vectors of unit length along the last axis. A zero vector stays zero."""
     vectors = np.asarray(vectors, np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12)
 
 
 def softmax(values: np.ndarray) -> np.ndarray:

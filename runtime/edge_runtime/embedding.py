@@ -19,7 +19,7 @@ def embed(network: Network, canvas: Canvas) -> Arrays:
     A model that finds defects also gives `cells`: (tiles, rows, columns, cell dim) float32.
     """
     outputs = [network.run(canvas.layout.shape, {"image": tile}) for tile in canvas.tiles()]
-    given = {"vectors": np.stack([np.concatenate([each["embedding"], each["windows"][0]]) for each in outputs])}
+    given = {"vectors": np.array([np.concatenate([each["embedding"], each["windows"][0]]) for each in outputs])}
     if "cells" in outputs[0]:
         given["cells"] = np.concatenate([each["cells"] for each in outputs])
     if not all(np.isfinite(each).all() for each in given.values()):

@@ -26,7 +26,7 @@ from edge_export.user_onnx.signature import ImageInput, choose_output, image_inp
 from edge_galleries.arrays import Arrays, unit
 from edge_galleries.errors import InputError, one_line
 from edge_galleries.manifest import Patches, Shape
-from edge_runtime.machine import usable_cores
+from edge_runtime.engines.onnx_runtime import open_session
 from edge_runtime.windows import window_grid
 
 log = logging.getLogger(__name__)
@@ -124,10 +124,7 @@ def _read(path: Path) -> ModelProto:
 
 
 def _session(model: Path | ModelProto) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, usable_cores()
-    source = model if isinstance(model, Path) else model.SerializeToString()
-    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
+    return open_session(model if isinstance(model, Path) else model.SerializeToString())
 
 
 class _Cutter(nn.Module):

@@ -12,12 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from edge_export.variants.fp16 import replace_nodes, with_fp16_products
 from edge_galleries.arrays import Arrays, unit
-from edge_runtime.machine import usable_cores
+from edge_runtime.engines.onnx_runtime import open_session
 
 _LEVELS = 127
 _LEAST_COSINE = 0.99
@@ -158,13 +157,11 @@ def _quantised(model: ModelProto, layers: list[_Layer]) -> ModelProto:
 
 
 def _run(model: ModelProto, folder: Path, samples: Sequence[Arrays]) -> list[Arrays]:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.intra_op_num_threads = usable_cores()
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
-    # The processor's own INT8 kernels saturate without VNNI, which a GPU's do not.
-    options.add_session_config_entry("session.disable_quant_qdq", "1")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    entries = {
+        "session.model_external_initializers_file_folder_path": str(folder),
+        "session.disable_quant_qdq": "1",  # The processor's own INT8 kernels saturate without VNNI. A GPU's do not.
+    }
+    session = open_session(model.SerializeToString(), entries)
     names = [output.name for output in session.get_outputs()]
     return [dict(zip(names, session.run(names, sample), strict=True)) for sample in samples]
 

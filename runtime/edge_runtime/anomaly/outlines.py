@@ -6,19 +6,85 @@ import cv2
 import numpy as np
 
 from edge_runtime.anomaly.heat import Heat
+from edge_runtime.canvas import resize
 from edge_runtime.defects.region import Region
+
+_STEPS = 4  # Points of the smoothed heat map to a cell, and of the surroundings that a zone is compared with.
+_REACH = 0.75  # A zone reaches as far as the heat stays above this,
+_ABOVE_USUAL = 1.5  # and above this many times the frame's median, since a plain defect warms every cell.
+_MOST_SIDE = 384  # A larger zone is outlined in a shrunken copy.
+_CLEAR = 4.5  # Pixels mark an outline if they differ from the surroundings by this many times their usual change.
+_CORE = 0.5  # Pixels with this share of the strongest change give the defect's depth,
+_EDGE = 0.4  # and its edge lies at this share of that.
+_SPECK = 0.3  # Of the strongest piece.
 
 
 def find_regions(heats: Sequence[Heat], pixels: np.ndarray) -> list[Region]:
     """The oddest first. `pixels` is the whole 8-bit frame at its own size, grey or BGR."""
-    regions = []
-    for heat in heats:
-        left, top, width, height = heat.box
-        smooth = cv2.resize(heat.cells, (width, height), interpolation=cv2.INTER_NEAREST)
-        count, parts, boxes, _ = cv2.connectedComponentsWithStats((smooth > 1).astype(np.uint8))
-        for number, (x, y, across, down, _) in enumerate(boxes[1:count].tolist(), 1):
-            mask = (parts[y : y + down, x : x + across] == number).astype(np.uint8)
-            regions.append(
-                Region((left + x, top + y, across, down), mask, anomaly=float(smooth[parts == number].max()))
-            )
-    return regions
+    heat, corner, step = _joined(heats)
+    usual = _ABOVE_USUAL * float(np.median(heat))
+    inside = heat > (usual if _REACH < usual < heat.max() else _REACH)
+    count, zones, boxes, _ = cv2.connectedComponentsWithStats(inside.astype(np.uint8))
+    peaks, regions, hot = np.zeros(count), [], inside & (heat > 1)
+    np.maximum.at(peaks, zones[hot], heat[hot])
+    for number in np.flatnonzero(peaks).tolist():
+        start = np.maximum(boxes[number, :2] - _STEPS, 0)
+        end = np.minimum(boxes[number, :2] + boxes[number, 2:4] + _STEPS, heat.shape[::-1])
+        window = slice(start[1], end[1]), slice(start[0], end[0])
+        left, top = np.floor(corner + start * step).astype(int).tolist()
+        right, bottom = np.ceil(corner + end * step - 1e-6).astype(int).tolist()
+        mask = _outline(pixels[top:bottom, left:right], heat[window] * (zones[window] == number))
+        x, y, width, height = cv2.boundingRect(mask)
+        box, mask = (left + x, top + y, width, height), mask[y : y + height, x : x + width]
+        regions.append(Region(box, mask, anomaly=round(float(peaks[number]), 4)))
+    return sorted(regions, key=lambda region: -(region.anomaly or 0))
+
+
+def _joined(heats: Sequence[Heat]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One smooth map of all the tiles, so that a defect on a seam is one region; its corner, and a point's size."""
+    boxes = np.array([heat.box for heat in heats])
+    corner, end = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:]).max(axis=0)
+    points = np.rint((end - corner) / boxes[0, 2:] * heats[0].cells.shape[::-1] * _STEPS).astype(int)
+    joined, step = np.zeros(points[::-1], np.float32), (end - corner) / points
+    for heat, box in zip(heats, boxes, strict=True):
+        (left, top), (right, bottom) = np.rint((np.array([box[:2], box[:2] + box[2:]]) - corner) / step).astype(int)
+        part = joined[top:bottom, left:right]
+        smooth = cv2.resize(heat.cells, part.shape[::-1], interpolation=cv2.INTER_LINEAR)
+        # Smoothing lowers a peak, and each must keep its score.
+        rows, columns = np.nonzero(heat.cells > 1)
+        down, across = np.divide(part.shape, heat.cells.shape)
+        smooth[((rows + 0.5) * down).astype(int), ((columns + 0.5) * across).astype(int)] = heat.cells[rows, columns]
+        np.maximum(part, smooth, out=part)
+    return joined, corner, step
+
+
+def _outline(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """The pixels of a zone that stand out from its surroundings, or else the zone itself. `heat` is 0 outside it."""
+    shrink = min(1.0, _MOST_SIDE / max(crop.shape[:2]))
+    shape = max(round(crop.shape[0] * shrink), 1), max(round(crop.shape[1] * shrink), 1)
+    small = cv2.GaussianBlur(resize(crop, shape).astype(np.float32), (0, 0), 1).reshape(*shape, -1)
+    heat = cv2.resize(heat, shape[::-1], interpolation=cv2.INTER_LINEAR)
+    zone = heat >= min(_REACH / 2, heat.max())
+    mask = zone if zone.all() else _standing_out(small - _surroundings(small, zone), zone, heat)
+    return cv2.resize(mask.astype(np.uint8), crop.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+
+
+def _surroundings(pixels: np.ndarray, zone: np.ndarray) -> np.ndarray:
+    """What the (height, width, channels) pixels would be without the defect: a blur of those outside the zone."""
+    depth = cv2.distanceTransform(zone.astype(np.uint8), cv2.DIST_L2, 3).max()
+    size, outside = (2 * max(int(depth), 2) + 1,) * 2, (~zone).astype(np.float32)[..., None]
+    total, count = (cv2.blur(cv2.blur(each, size), size).reshape(each.shape) for each in (pixels * outside, outside))
+    return total / np.maximum(count, 1e-6)
+
+
+def _standing_out(change: np.ndarray, zone: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """The pixels that differ in the same way as the zone's strongest, without the specks among them."""
+    size = np.linalg.norm(change, axis=-1)
+    strength = size * heat
+    core = change[zone & (strength >= _CORE * strength[zone].max())].mean(axis=0)
+    if np.linalg.norm(core) <= _CLEAR * (np.median(size[~zone]) + 0.3):
+        return zone
+    marked = zone & (change @ core > _EDGE * (core @ core))
+    count, pieces = cv2.connectedComponents(marked.astype(np.uint8))
+    sums = np.bincount(pieces[marked], strength[marked], count)
+    return (sums >= _SPECK * sums.max())[pieces]

@@ -47,9 +47,32 @@ def build_report(
         variants=variants,
         slips=slip_through(answers, labels, recognition.settings.unknown_threshold) if trials else [],
         suspects=doubtful,
-        notes=[*notes, *intake.notes, *_notes(bundle, recognition, division, validation)],
+        notes=[
+            *notes,
+            *_alarms(recognition, division, validation),
+            *intake.notes,
+            *_notes(bundle, recognition, division, validation),
+        ],
         left_out=intake.left_out(),
     )
+
+
+def _alarms(recognition: Recognition, division: Division, validation: Validation) -> Iterator[str]:
+    """How the anomaly threshold did on the held-out photos, which had no part in setting it."""
+    if not (setting := recognition.settings.anomaly):
+        return
+    said = f"Defects are found with a threshold set for {100 * setting.false_alarms:g}% false alarms."
+    if trial := validation.held_out:
+        over = np.asarray(validation.answers(trial).anomaly) > 1
+        good = np.isin(division.names, recognition.good)[trial.labels]
+        kinds = ((good, "good"), (~good, "defective"))
+        counts = [f"{over[rows].sum()} of {rows.sum()} {kind}" for rows, kind in kinds if rows.any()]
+        said += f" Of the held-out photos, {' and '.join(counts)} ones are over it."
+    yield said
+    parts = len(np.unique(division.parts.groups[np.isin(division.names, recognition.good)[division.labels]]))
+    if parts * setting.false_alarms < 1:
+        needed = round(1 / setting.false_alarms)
+        yield f"With {parts} good part(s), that threshold is an estimate. It takes {needed} to measure it."
 
 
 def _notes(bundle: Bundle, recognition: Recognition, division: Division, validation: Validation) -> Iterator[str]:
