@@ -1,5 +1,6 @@
 """A cascade's first stage: a linear classifier on a small network's vectors, and which frames it may answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from edge_calibration.unknown import COLOUR_MARGIN, class_spacings
 from edge_galleries.arrays import Arrays, softmax
 from edge_galleries.settings import ColourSetting, Screening
 
+_ANSWER = ("scores", "confidence", "novelty")
 _SHRINKAGE = 0.4
 _FAR = 2.0  # In spacings. It stands for any greater distance among the cues.
 
@@ -27,6 +29,14 @@ class Guesses:
     novelty: np.ndarray  # (queries,), at most 1 where it is sure
     sure: np.ndarray  # (queries,) bool
     anomaly: None = None  # A gallery that finds defects has no first stage.
+
+    @classmethod
+    def pick(cls, parts: Sequence["Guesses"], row: int) -> "Guesses":
+        """That row of each."""
+        scores, chance, novelty, sure = (
+            np.array([getattr(each, name)[row] for each in parts]) for name in (*_ANSWER, "sure")
+        )
+        return cls(scores, chance, novelty, sure)
 
     @property
     def unknown(self) -> np.ndarray:
@@ -45,7 +55,7 @@ Given = TypeVar("Given", Guesses, Answers)
 
 
 def _with_rows(given: Given, rows: np.ndarray, other: Guesses | Answers, its_rows: np.ndarray | slice) -> Given:
-    arrays = {name: getattr(given, name).astype(float) for name in ("scores", "confidence", "novelty")}
+    arrays = {name: getattr(given, name).astype(float) for name in _ANSWER}
     for name, array in arrays.items():
         array[rows] = getattr(other, name)[its_rows]
     return replace(given, **arrays)

@@ -66,6 +66,7 @@ class Report:
     manifest: Manifest
     processor: str
     held_out: Scorecard | None = None  # From photos that chose no setting, in FP32.
+    cross_validated: float | None = None  # The macro accuracy on the photos that chose the settings.
     variants: list[VariantRow] = field(default_factory=list)
     slips: list[SlipThrough] = field(default_factory=list)
     suspects: list[SuspectPhoto] = field(default_factory=list)

@@ -66,7 +66,8 @@ def choose_screening(gallery: Gallery, folds: Sequence[Fold], large: Answers, se
 
 def _ask(gallery: Gallery, folds: Sequence[Fold], settings: Settings) -> list[_Asked]:
     """Each query as it is, and as the stranger that it would be if the gallery lacked its class."""
-    known, strangers = [], []
+    known: list[tuple[np.ndarray, np.ndarray]] = []
+    strangers: list[tuple[np.ndarray, np.ndarray]] = []
     for fold in folds:
         reference, queries = gallery[fold.reference], gallery[fold.queries]
         stage = FirstStage(fit_first_stage(reference), reference.wholes, reference.labels, settings.colour)

@@ -59,7 +59,9 @@ def add_cascade(
         return report
     if reason := _ruled_out(gallery, plan):
         return _without(report, reason) if asked else report
-    is_slow = large.patches == "crops" or (writer.root / large.variants[0].graphs[0].weights).stat().st_size > _LEAST_WEIGHTS
+    is_slow = (
+        large.patches == "crops" or (writer.root / large.variants[0].graphs[0].weights).stat().st_size > _LEAST_WEIGHTS
+    )
     # Whoever brings a file has not asked for a download.
     if not asked and not (source.published and is_slow):
         return report
@@ -100,7 +102,11 @@ def _store_small(writer: Writer, large: Model) -> Model:
     def build() -> list[bytes]:
         graphs, weights = pack_onnx([to_onnx(module, blank_image(shape), _OUTPUTS) for shape in shapes])
         inputs = ([{"image": image} for image in probe_images(shape)] for shape in shapes)
-        return [weights, *graphs, *(Probes.record(each, as_run(module, _OUTPUTS), _OUTPUTS).to_bytes() for each in inputs)]
+        return [
+            weights,
+            *graphs,
+            *(Probes.record(each, as_run(module, _OUTPUTS), _OUTPUTS).to_bytes() for each in inputs),
+        ]
 
     bare = Model(embedder.name, "pooled", embedder.mean, embedder.std, shapes, (), ())
     return store_graphs(writer, bare, (weights_digest(module, SMALL), shapes), build)

@@ -51,6 +51,15 @@ def export(
     precision: Annotated[
         Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto keeps each that is as good as FP32.")
     ] = "auto",
+    cascade: Annotated[
+        bool | None,
+        typer.Option(
+            help="Let a small network answer easy frames. The default does where it is safe.", show_default=False
+        ),
+    ] = None,
+    budget_ms: Annotated[
+        float | None, typer.Option(help="Make the most accurate bundle whose p99 on this machine is within this time.")
+    ] = None,
     engine: EngineOption = AUTO,
     unknown_rate: Annotated[
         float, typer.Option(help="The share of known images that may be called unknown.")
@@ -113,6 +122,8 @@ def export(
             false_alarms=false_alarms,
             view=view,
             edits=edits,
+            cascade=cascade,
+            budget_ms=budget_ms,
         )
         for line in (*summary_lines(report), f"Report: {out / REPORT}"):
             print(printable(line))

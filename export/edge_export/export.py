@@ -1,36 +1,41 @@
 """From photos and trained models to a bundle."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from edge_calibration.report import REPORT, Report, render_report
+from edge_export.budget import within_budget
 from edge_export.defects import export_defects, read_annotated
 from edge_export.gallery import export_gallery
 from edge_export.graphs import Source
 from edge_export.roughness.checkpoint import TrainedGrader, load_grader
 from edge_export.roughness.export import export_grader
 from edge_export.sources import load_source
+from edge_export.timing import Frame, time_frames
 from edge_galleries.atomic import write_whole
 from edge_galleries.cache import forget_unused
 from edge_galleries.defect_settings import Distance
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Manifest, Patches, Precision, View
 from edge_galleries.settings import Settings
-from edge_galleries.writer import writing
+from edge_galleries.writer import Writer, writing
 from edge_runtime.defects.replay import plan_defects
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
 from edge_runtime.gallery.replay import plan_replay
-from edge_runtime.inputs.annotations import list_annotated
-from edge_runtime.inputs.listing import list_photos
+from edge_runtime.inputs.annotations import Annotated, list_annotated
+from edge_runtime.inputs.listing import Photo, list_photos
 from edge_runtime.inspector import Inspector
 from edge_runtime.machine import one_blas_thread, processor_name
 from edge_runtime.view import describe
 
 PathLike = str | os.PathLike[str]
+_TIMED_FRAMES, _TIMED_SECONDS = 100, 1.5
 
 
 def export_bundle(
@@ -50,6 +55,8 @@ def export_bundle(
     unknown_rate: float = Settings().unknown_rate,
     bit_depth: int | None = None,
     edits: bool = True,
+    cascade: bool | None = None,
+    budget_ms: float | None = None,
 ) -> Report:
     """Writes a new version of the bundle `out`, and its report. If this fails, the old version stays whole.
 
@@ -67,6 +74,14 @@ def export_bundle(
         )
     if not 0 <= unknown_rate <= 0.5:
         raise InputError(f"--unknown-rate is a share from 0 to 0.5, such as 0.02 for 2%, and not {unknown_rate:g}.")
+    if gallery is None and (cascade or budget_ms is not None):
+        raise InputError(
+            f"{'--cascade' if cascade else '--budget-ms'} chooses how to recognise, so it needs --gallery."
+        )
+    if budget_ms is not None and not 0 < budget_ms < math.inf:
+        raise InputError(f"--budget-ms is a time over 0, in milliseconds, and not {budget_ms:g}.")
+    if budget_ms:
+        cascade = bool(cascade)  # A first stage makes the slowest frames slower, and none more accurate.
     usable_engines(engine)
     listed = [] if gallery is None else list_photos(Path(gallery))
     annotated = None if defects is None else list_annotated(Path(defects))
@@ -74,16 +89,17 @@ def export_bundle(
     view = replace(view, bit_depth=view.bit_depth if bit_depth is None else bit_depth)
     if trained:
         view = _shared_view(view, trained)
-    with writing(Path(out)) as writer, one_blas_thread():
+
+    def drafted(writer: Writer, source: Source | None, view: View) -> tuple[Report, list[str]]:
+        """A report whose manifest is the whole draft, and what became of the edits."""
         logged = edited.edits if (edited := writer.edited()) else ()
         wanted = logged if edits else ()
         marked = read_annotated(writer, annotated, listed, view)  # First, since a wrong mask stops the export.
         view = replace(view, bit_depth=marked.bits or view.bit_depth)
         if listed:
             source = source or load_source()
-            options = {"good": good, "false_alarms": false_alarms} if good else {}
             report, replayed = export_gallery(
-                writer, source, listed, view, patches, precision, unknown_rate, wanted, **options
+                writer, source, listed, view, patches, precision, unknown_rate, wanted, good, false_alarms, cascade
             )
         else:
             waiting = plan_replay(writer, wanted, {}, view)
@@ -112,16 +128,39 @@ def export_bundle(
             models, view = {**draft.models, grading.model: model}, _shared_view(draft.view, trained)
             draft = replace(draft, view=view, models=models, roughness=grading)
             report = dataclasses.replace(report, roughness=graded)
+        return dataclasses.replace(report, manifest=draft), replayed
+
+    frames = _frames(listed, annotated or ())
+    with writing(Path(out)) as writer, one_blas_thread():
+        if budget_ms:
+            own = source or load_source()
+            patches = patches or own.modes[0]
+            best = within_budget(budget_ms, writer, own, patches, partial(drafted, writer, view=view), frames, engine)
+            report, replayed = best.report, best.replayed
+        else:
+            report, replayed = drafted(writer, source, view)
+        draft = report.manifest
         if engine != AUTO:
             for model in draft.models.values():
                 choose(writer, model, engine).load_all()  # If it cannot be built, the old version stays current.
         notes = [*report.notes, *_dropped(writer.previous, draft)]
         report = dataclasses.replace(report, manifest=writer.commit(draft).manifest, notes=notes)
         write_whole(writer.root / REPORT, render_report(report).encode())
-    Inspector(out, engine=engine)  # Builds the indexes and the engines now, so that the first run starts at once.
+    inspector = Inspector(out, engine=engine)  # Builds the indexes and the engines now, so that a run starts at once.
+    if listed and not budget_ms and (timing := time_frames(inspector, frames, _TIMED_FRAMES, _TIMED_SECONDS)):
+        replayed = [*replayed, f"From a file to its result on this machine: {timing}, over {timing.frames} frames."]
     forget_unused()
     # These name what was removed, so they stay out of the report's file.
     return dataclasses.replace(report, notes=[*report.notes, *replayed])
+
+
+def _frames(listed: Sequence[Photo], annotated: Sequence[Annotated]) -> list[Frame]:
+    """What to time a bundle on. Annotated photos go with their masks, so that matching their defects counts."""
+
+    def with_mask(each: Annotated) -> Frame:
+        return each.photo.path, lambda _, size: each.regions(size)
+
+    return [*((photo.path, None) for photo in listed), *map(with_mask, annotated)]
 
 
 def _shared_view(view: View, trained: TrainedGrader) -> View:

@@ -47,6 +47,7 @@ class Source(ABC):
     trained_on: frozenset[str] | None = frozenset()  # The hashes of the user's photos that it learned; None if unknown.
     tuned_on: frozenset[str] = frozenset()  # Of those that chose its epoch.
     published: bool = False  # Whether it was named, and so comes from the model hub, and not from the user's file.
+    is_default: bool = False  # Whether the user asked for no embedder at all, so that a budget may choose another.
 
     @property
     @abstractmethod

@@ -20,6 +20,7 @@ def load_source(checkpoint: str | None = None, **options: Any) -> Source:
     if "output" in options:
         raise InputError("--output chooses among the outputs of an ONNX file. To name the bundle, use --out.")
     source = TorchSource(load_embedder(checkpoint, **options))
+    source.is_default = not (checkpoint or options)
     source.published = not (checkpoint and Path(checkpoint).expanduser().exists())
     if not source.trained_on and ("head" in options or not source.published):
         source.trained_on = None  # Only edge-train records it.

@@ -102,7 +102,7 @@ class StoredPhoto(Stored, frozen=True):
 
 
 class Cascade(Stored, frozen=True):
-    """A small network that answers the frames that it is sure of. Without a `screening` it rests, until a later edit."""
+    """A small network that answers the frames that it is sure of. Without a `screening` it rests, until an edit."""
 
     model: str
     screening: Screening | None = None

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from edge_calibration.cascade import FirstStage, Guesses
 from edge_galleries.arrays import unpack
@@ -23,18 +24,26 @@ class Screen:
         self.network, self.screening, self._stage = network, screening, stage
 
     @classmethod
-    def load(cls, bundle: Bundle, gallery: Recognition, large: Network, engine: str) -> "Screen | None":
-        """None if the gallery has no first stage, or it is at rest."""
+    def load(
+        cls, bundle: Bundle, gallery: Recognition, large: Network, engine: str, before: "Screen | None"
+    ) -> "Screen | None":
+        """None if the gallery has no first stage, or it is at rest. It shares the engine of the one `before`."""
         if not ((cascade := gallery.cascade) and cascade.screening and cascade.arrays):
             return None
-        # On the embedder's engine where it can be, since two engines' threads would fight over the cores.
         model = bundle.manifest.models[cascade.model]
-        network = load_like(large, model, engine, AUTO, partial(choose, bundle, model))
+        if before and before.network.model == model:
+            network = before.network
+        else:  # On the embedder's engine where it can be, since two engines' threads would fight over the cores.
+            network = load_like(large, model, engine, AUTO, partial(choose, bundle, model))
         entry = Entry("first-stage", [photo.vectors[cascade.model] for photo in gallery.photos])
         wholes = entry.get(partial(stored_vectors, bundle, gallery.photos))["wholes"]
         labels = class_numbers(gallery.photos, gallery.labels)
         stage = FirstStage(unpack(bundle.read(cascade.arrays)), wholes, labels, gallery.settings.colour)
         return cls(network, stage, cascade.screening)
+
+    def pass_all_on(self) -> None:
+        """For timing the gallery's own photos, of which it would be far surer than of any frame."""
+        self.screening = replace(self.screening, least_confidence=np.inf)
 
     def embed(self, canvases: list[Canvas]) -> np.ndarray:
         return np.array([small_vector(self.network, canvas) for canvas in canvases])

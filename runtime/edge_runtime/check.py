@@ -6,11 +6,12 @@ from pathlib import Path
 
 from edge_galleries.bundle import Bundle, open_bundle
 from edge_galleries.cache import forget
-from edge_galleries.manifest import DefectStore, Recognition
+from edge_galleries.manifest import DefectStore, Model, Recognition
 from edge_runtime.engines.choice import ENGINES, TIMINGS, Gate, candidates, why_missing
 from edge_runtime.engines.contract import EngineError, installed_version
 from edge_runtime.engines.gate import GATES, DeviceGate
 from edge_runtime.engines.gpu import gpu_name
+from edge_runtime.engines.network import Network
 from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.machine import processor_name
 from edge_runtime.roughness.gating import WindowExam
@@ -40,17 +41,25 @@ def check_bundle(root: Path, engine: str) -> Iterator[str]:
         else:
             exam = GalleryExam.stored(bundle, part) if isinstance(part, Recognition) else WindowExam(bundle, part)
             gate = DeviceGate(bundle, exam)
-        if not (gate and (model := bundle.manifest.model_of(part))):
-            continue
-        yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
-        for network in candidates(bundle, model, engine):
-            try:
-                gate(network)
-                agreement = f"cosine {1 - network.probe_error:.5f} to the trained model"
-                yield f"  {network} passed its self-test: {agreement}, {network.milliseconds():.1f} ms"
-            except EngineError as error:
-                yield f"  {error}"
-            network.unload()
+        if gate and (model := bundle.manifest.model_of(part)):
+            yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
+            yield from _check_model(bundle, model, engine, gate)
+        if isinstance(part, Recognition) and part.cascade:
+            small = bundle.manifest.models[part.cascade.model]
+            state = "" if part.cascade.screening else ", which is at rest"
+            yield f"Bundle {bundle.version}: {small.name}, the first stage{state}"
+            yield from _check_model(bundle, small, engine, Network.load_all)
+
+
+def _check_model(bundle: Bundle, model: Model, engine: str, gate: Gate) -> Iterator[str]:
+    for network in candidates(bundle, model, engine):
+        try:
+            gate(network)
+            agreement = f"cosine {1 - network.probe_error:.5f} to the trained model"
+            yield f"  {network} passed its self-test: {agreement}, {network.milliseconds():.1f} ms"
+        except EngineError as error:
+            yield f"  {error}"
+        network.unload()
 
 
 def _defects_gate(bundle: Bundle, defects: DefectStore) -> Gate | None:

@@ -15,6 +15,7 @@ from edge_galleries.bundle import Bundle, Store, open_bundle
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Box, Grading, Recognition, Shape, View
 from edge_runtime.canvas import Canvas, decode_for
+from edge_runtime.cascade import unsure
 from edge_runtime.defects.region import Region
 from edge_runtime.engines.choice import AUTO
 from edge_runtime.engines.network import Network
@@ -75,7 +76,7 @@ class Inspector:
 
     def __init__(
         self,
-        bundle: PathLike = "bundle",
+        bundle: PathLike | Bundle = "bundle",
         *,
         top_k: int = 5,
         engine: str = AUTO,
@@ -88,7 +89,7 @@ class Inspector:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
         self.top_k, self._engine, self._precision, self._bit_depth = top_k, engine, precision, bit_depth
         self._explain, self._pictures = explain, pictures
-        self._load(open_bundle(bundle), None)
+        self._load(bundle if isinstance(bundle, Bundle) else open_bundle(bundle), None)
 
     def successor(self) -> "Inspector":
         """One with the same options for the bundle's current version, loaded and tested. This one goes on working.
@@ -117,7 +118,8 @@ class Inspector:
         self.grader: Grader | None = self._load_grader(grading, before) if grading else None
         self.matcher: Matcher | None = self._load_matcher(before) if manifest.defects or self.finds_defects else None
         self.past = self.matcher.past if self.matcher else None
-        networks = (part.network for part in (self.surfaces, self.matcher, self.grader) if part)
+        screen = self.surfaces.screen if self.surfaces else None
+        networks = (part.network for part in (self.surfaces, screen, self.matcher, self.grader) if part)
         self.networks: list[Network] = list(dict.fromkeys(filter(None, networks)))
         for network in self.networks:
             network.store = Store(bundle.root)  # It may outlive this version, whose files a Bundle keeps from pruning.
@@ -128,7 +130,7 @@ class Inspector:
             return load(self._engine, self._precision)
         model, running = self.bundle.manifest.models[gallery.model], before.networks[0]
         if before.surfaces and running.model == model:
-            return load(self._engine, self._precision, network=running)
+            return load(self._engine, self._precision, network=running, before=before.surfaces.screen)
         return load_like(running, model, self._engine, self._precision, load)
 
     def _load_grader(self, grading: Grading, before: "Inspector | None") -> Grader:
@@ -271,9 +273,11 @@ class Inspector:
         if job.reason:
             raise InputError(job.reason)
         if self.surfaces:
-            features = self.surfaces.embed(job.canvases)
+            if guesses := self.surfaces.guess(job.canvases):
+                job.finished("first_stage")
+            features = self.surfaces.embed(unsure(job.canvases, guesses))
             job.finished("embed")
-            result, job.insight = self.surfaces.answer(result, job.canvases, features)
+            result, job.insight = self.surfaces.answer(result, job.canvases, features, guesses)
             job.finished("recognise")
         if self.grader:
             result = replace(result, roughness=(roughness := self.grader.grade(job.windows)))

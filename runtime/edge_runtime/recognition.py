@@ -45,6 +45,7 @@ class Surfaces:
         explain: bool,
         pictures: str | os.PathLike[str] | None,
         network: Network | None = None,
+        before: Screen | None = None,
     ) -> None:
         self.gallery, self._top_k, self._explains = gallery, top_k, explain or bool(pictures)
         if network is None:
@@ -52,7 +53,7 @@ class Surfaces:
             network = choose(bundle, bundle.manifest.models[gallery.model], engine, precision, gate)
             announce(network, engine)
         self.network = network
-        self.screen = Screen.load(bundle, gallery, network, engine)
+        self.screen = Screen.load(bundle, gallery, network, engine, before)
         self.recogniser = load_recogniser(bundle, gallery)
         self._quality = Quality(gallery.photos)
         self._explainer = Explainer(bundle, gallery, self.recogniser, top_k, pictures)

@@ -72,6 +72,9 @@ def measure_latency(
 
         inspector = Inspector(bundle, engine=engine, precision=precision, bit_depth=bit_depth)
         inspector.warm()
+        if not paths and inspector.surfaces and (screen := inspector.surfaces.screen):
+            screen.pass_all_on()
+            inputs += ", each through both stages"
         files = [pair for source in inspector.listed(given, mask) for pair in source]
         failures: list[str] = []
         timed = list(itertools.islice(_timed(inspector, files, failures), _WARM_UP, _WARM_UP + frames))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_calibration.cascade import Guesses
 from edge_calibration.metrics import Accuracy
 from edge_calibration.recogniser import Answers, Evidence, weigh
 from edge_calibration.scorecard import Scorecard, score
@@ -44,6 +45,7 @@ class RecognitionFigures(Scorecard):
     perturbations: dict[str, Disturbed]
     foreign: Foreign | None
     in_gallery: int  # Photos that are in the gallery, or of a part that is. They make the figures optimistic.
+    first_stage: float | None  # The share of the photos that a cascade's first stage answered.
 
 
 def measure_recognition(
@@ -73,7 +75,7 @@ def measure_recognition(
 
     stored = {photo.sha256 for photo in recognition.photos}
     parts = {(photo.label, photo.group) for photo in recognition.photos if photo.group}
-    read, evidence, in_gallery = [], [], 0
+    read, evidence, guessed, in_gallery = [], [], [], 0
     for prepared, photo in zip(track(prefetch(prepare, listed), len(listed), "Inspecting"), listed, strict=True):
         if isinstance(prepared, InputError):
             failures.append(str(prepared))
@@ -81,13 +83,15 @@ def measure_recognition(
         in_gallery += prepared[0] in stored or (photo.label, photo.group) in parts
         for views in prepared[1]:
             given = [surfaces.recognise([each]) for each in surfaces.embed(views)]
+            guesses = surfaces.guess(views)
             try:
-                surfaces.check_quality(views[:1], given[0])
+                surfaces.check_quality(views[:1], guesses if guesses and guesses.sure[0] else given[0])
             except InputError as error:
                 failures.append(f"{photo.name}: {error}")
                 continue
             read.append(photo)
             evidence.append([each.evidence for each in given])
+            guessed += [guesses] if guesses else []
     known = [row for row, photo in enumerate(read) if photo.label in numbers]
     if not known:
         return None
@@ -96,7 +100,8 @@ def measure_recognition(
 
     def answers(rows: list[int], view: int = 0) -> Answers:
         joined = Evidence.join([evidence[row][view] for row in rows])
-        return weigh(joined, recognition.settings, surfaces.recogniser.class_sizes)
+        large = weigh(joined, recognition.settings, surfaces.recogniser.class_sizes)
+        return Guesses.pick([guessed[row] for row in rows], view).over(large) if guessed else large
 
     labels = np.array([numbers[read[row].label] for row in known])
     disturbed = {name: answers(known, view) for view, name in enumerate(changes, 1)}
@@ -112,4 +117,5 @@ def measure_recognition(
         },
         foreign=Foreign(foreign_labels, len(others), float(answers(others).unknown.mean())) if others else None,
         in_gallery=in_gallery,
+        first_stage=float(np.mean([guessed[row].sure[0] for row in known])) if guessed else None,
     )

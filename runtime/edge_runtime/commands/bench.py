@@ -137,6 +137,8 @@ def _recognition_lines(bundle: str, figures: RecognitionFigures) -> Iterator[str
     yield f"Bundle {bundle}, {figures.engine}, {figures.photos} photo(s)"
     yield f"{'':<16}{'Top-1':>7}{'Top-5':>8}{'Top-10':>8}{'MRR':>7}{'Macro':>8}"
     yield row("fused", figures, f"ECE {figures.ece:.3f}, unknown {figures.unknown_rate:.1%}")
+    if figures.first_stage is not None:
+        yield f"The first stage answered {figures.first_stage:.1%}. The branches are the large model's, on every photo."
     for name, each in figures.branches.items():
         yield row(name, each, f"fusion fixed {each.fixed} and broke {each.broken}, McNemar p = {each.mcnemar_p:.2g}")
     for name, disturbed in figures.perturbations.items():

@@ -34,6 +34,7 @@ def restocked(writer: Writer, manifest: Manifest, chunks: Sequence[DefectChunk],
     name = before.model if before else shared if method == "auto" else None
     if not chunks:
         used = {part.model for part in manifest.parts if part is not before}
+        used |= {gallery.cascade.model} if gallery and gallery.cascade else set()
         return replace(
             manifest, defects=None, models={key: each for key, each in manifest.models.items() if key in used}
         )

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from edge_calibration.findings import slip_through, suspects
+from edge_calibration.metrics import Accuracy
 from edge_calibration.report import Report, SuspectPhoto, VariantRow
 from edge_calibration.scorecard import score
 from edge_calibration.validation import LEAST_QUERIES, Validation
@@ -44,6 +45,7 @@ def build_report(
         manifest=bundle.manifest,
         processor=processor_name(),
         held_out=held_out,
+        cross_validated=Accuracy.of(answers[0].scores, trials[0].labels).macro if validation.choosing else None,
         variants=variants,
         slips=slip_through(answers, labels, recognition.settings.unknown_threshold) if trials else [],
         suspects=doubtful,
