@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+PLATES := demo/synthetic-plates
 
 .PHONY: demo test lint
 
@@ -10,6 +11,9 @@ demo: .venv/.demo
 	$(BIN)/edge-train roughness demo/synthetic-roughness/samples.csv --out demo/rough.pt
 	$(BIN)/edge-export --gallery demo/photos --roughness demo/rough.pt --out demo/bundle
 	$(BIN)/edge-run --bundle demo/bundle demo/new-photos
+	$(BIN)/python examples/demo_defects.py demo
+	$(BIN)/edge-export --gallery $(PLATES)/photos --good good --defects $(PLATES)/defects.csv --out $(PLATES)/bundle
+	$(BIN)/edge-run --bundle $(PLATES)/bundle $(PLATES)/new --pictures $(PLATES)/explanations
 
 test: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup

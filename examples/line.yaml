@@ -19,6 +19,9 @@ recipes:
     least_confidence: 0.8
   lawn:
     labels: [grass]
+    # With a bundle that was exported with --good, every defect fails a part, but for these:
+    # least_defect_area: 200   # Those of fewer pixels.
+    # tolerated_defects: [stain]
 default_recipe: paving
 
 outputs:

@@ -1,6 +1,7 @@
 """A defect drawn beside the past ones that it resembles."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Protocol
 
 import cv2
@@ -18,7 +19,7 @@ _OUTLINE, _CLEARANCE, _LEAST_VIEW = (0, 200, 255), 7, 32
 
 class Past(Protocol):
     def picture(self, id: str, /) -> tuple[np.ndarray, np.ndarray]:
-        """A BGR crop, and its mask."""
+        """A BGR crop, and its uint8 mask."""
 
 
 def draw_defect(pixels: np.ndarray, defect: Defect, past: Past | None) -> np.ndarray:
@@ -48,12 +49,7 @@ def draw_defect(pixels: np.ndarray, defect: Defect, past: Past | None) -> np.nda
 
 def close_up(pixels: np.ndarray, defect: Defect, side: int, bits: int | None = None) -> np.ndarray:
     """(side, side, 3) uint8: the defect, outlined, with some surface round it. `bits` is a 16-bit frame's depth."""
-    x, y, width, height = defect.box
-    view = max(3 * max(width, height) // 2, _LEAST_VIEW)
-    left = max(min(x + (width - view) // 2, pixels.shape[1] - view), 0)
-    top = max(min(y + (height - view) // 2, pixels.shape[0] - view), 0)
-    crop = pixels[top : top + view, left : left + view]
-    return _outlined(crop, [np.array(defect.outline).reshape(-1, 2) - (left, top)], side, bits or 8)
+    return _outlined(pixels, [np.array(defect.outline).reshape(-1, 2)], defect.box, side, bits or 8)
 
 
 def past_close_up(past: Past | None, match: SimilarDefect, side: int) -> np.ndarray | None:
@@ -64,11 +60,16 @@ def past_close_up(past: Past | None, match: SimilarDefect, side: int) -> np.ndar
         crop, mask = past.picture(match.id)
     except (InputError, OSError):
         return None
-    contours = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return _outlined(crop, [each.reshape(-1, 2) for each in contours], side, 8)
+    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return _outlined(crop, [each.reshape(-1, 2) for each in contours], cv2.boundingRect(mask), side, 8)
 
 
-def _outlined(crop: np.ndarray, outlines: list[np.ndarray], side: int, bits: int) -> np.ndarray:
+def _outlined(pixels: np.ndarray, outlines: list[np.ndarray], box: Sequence[int], side: int, bits: int) -> np.ndarray:
+    x, y, width, height = box
+    view = max(3 * max(width, height) // 2, _LEAST_VIEW)
+    left = max(min(x + (width - view) // 2, pixels.shape[1] - view), 0)
+    top = max(min(y + (height - view) // 2, pixels.shape[0] - view), 0)
+    crop = pixels[top : top + view, left : left + view]
     zoom = side / max(crop.shape[:2])
     height, width = (max(1, round(each * zoom)) for each in crop.shape[:2])
     small = cv2.convertScaleAbs(resize(crop, (height, width)), alpha=255 / (2**bits - 1))
@@ -76,7 +77,7 @@ def _outlined(crop: np.ndarray, outlines: list[np.ndarray], side: int, bits: int
     paste(square, np.atleast_3d(small), *corner)
     inside = np.zeros((side, side), np.uint8)
     for outline in filter(len, outlines):
-        cv2.fillPoly(inside, [((outline + 0.5) * zoom + corner).astype(np.int32)], 1)
+        cv2.fillPoly(inside, [((outline - (left, top) + 0.5) * zoom + corner).astype(np.int32)], 1)
     # The line stands clear of the defect, or it would cover a thin crack.
     reach = _CLEARANCE + 2 * int(zoom / 2)
     around = cv2.dilate(inside, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (reach, reach)))
@@ -85,7 +86,8 @@ def _outlined(crop: np.ndarray, outlines: list[np.ndarray], side: int, bits: int
 
 
 def _lines(match: SimilarDefect) -> list[str]:
-    told = [f"Alike: {', '.join(match.alike)}"] if match.alike else []
-    told += [f"{name}: {text}" for name, text in match.notes.items()]
+    told = [", ".join(match.alike)] if match.alike else []
+    notes = sorted(match.notes.items(), key=lambda note: not note[0].lower().startswith(("cause", "action")))
+    told += [f"{name}: {text}" for name, text in notes[:_MOST_LINES]]
     wrapped = [line for text in told for line in textwrap.wrap(text[:500], _LETTERS, max_lines=4, placeholder="...")]
     return [match.source.rsplit("/", 1)[-1][-_LETTERS:], f"distance {match.distance:.3g}", *wrapped][:_MOST_LINES]

@@ -23,7 +23,6 @@ from edge_runtime.inputs.tables import find_header, read_table, read_text
 TABLE = "photos.csv"
 _COLUMNS = ["path", "label", "group", "ra"]
 _MOST_NAME_BYTES = 200
-PLAIN_CELL = re.compile(r"[^\W\d_].*|[1-9]\d{0,10}|[\w%].*\.png|")
 
 
 class PhotoStore:

@@ -77,7 +77,7 @@ class Line(Protocol):
     def request(self, request: Request) -> Future[Outcome]:
         """Returns at once. The future always gets an outcome, by the deadline, and every output gets it too."""
 
-    def inspect_file(self, data: bytes, name: str, recipe: str | None = None) -> Result:
+    def inspect_file(self, data: bytes, name: str, recipe: str | None = None, mask: bytes | None = None) -> Result:
         """An uploaded image. It is no part on the line, so no output hears of it. InputError for an unknown recipe."""
 
     def latest(self) -> dict[str, Shot]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.names import as_text
+from edge_runtime.inputs.tables import TABLE_SUFFIXES
 from edge_runtime.inspector import Inspector
 from edge_runtime.line.config import choose_camera, open_config
 from edge_runtime.line.layout import Layout, write_all
@@ -39,10 +40,12 @@ class Launch:
             Station(inspector, settings, folder=self._folder, must_open=typed)
         return f"{as_text(self.config or '')} suits this bundle."
 
-    def judge_files(self, paths: list[Path], most: int | None, as_json: bool) -> bool:
+    def judge_files(self, paths: list[Path], most: int | None, as_json: bool, mask: Path | None = None) -> bool:
         """Whether all were inspected."""
         with self._open(_FOR_FILES) as (settings, inspector, _):
-            results = map(Recipes(settings, inspector).judge, inspector.inspect_all(*paths))
+            tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
+            masks = bool(mask) or any(each for table in inspector.listed(tables) for _, each in table)
+            results = map(Recipes(settings, inspector, masks).judge, inspector.inspect_all(*paths, mask=mask))
         return write_all(itertools.islice(results, most), Layout(inspector, as_json, verdicts=True))
 
     def run_line(self, most: int | None, as_json: bool) -> bool:

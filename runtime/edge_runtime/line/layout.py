@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from edge_runtime.commands.console import printable
 from edge_runtime.inspector import Inspector
+from edge_runtime.line.defect_words import count_defects, first_few
 from edge_runtime.results import Result
 
 _SOURCE = 36
@@ -16,6 +17,8 @@ _FORMATS = {
     "confidence": ">10",
     "grade": "<8",
     "Ra µm": ">6",
+    "anomaly": ">7",
+    "defects": ">7",
     "verdict": "<7",
     "ms": ">7",
 }
@@ -27,8 +30,17 @@ class Layout:
     def __init__(self, inspector: Inspector, as_json: bool, *, verdicts: bool = False, parts: bool = False) -> None:
         self._as_json = as_json
         labels = bool(inspector.labels)
-        present = {"part": parts, "label": labels, "grade": inspector.grades, "Ra µm": inspector.gives_ra}
-        self._columns = [name for name in _FORMATS if {**present, "verdict": verdicts}.get(name, True)]
+        present = {
+            "part": parts,
+            "label": labels,
+            "confidence": labels or inspector.grades,
+            "grade": inspector.grades,
+            "Ra µm": inspector.gives_ra,
+            "anomaly": inspector.finds_defects,
+            "defects": inspector.finds_defects or inspector.past,
+            "verdict": verdicts,
+        }
+        self._columns = [name for name in _FORMATS if present.get(name, True)]
         titles = {name: name for name in self._columns}
         self.header = None if as_json else self._join(titles, "scores" if labels else "")
 
@@ -48,19 +60,28 @@ class Layout:
             "confidence": "" if confidence is None else f"{confidence:.2f}",
             "grade": (roughness and roughness.grade) or "-",
             "Ra µm": f"{roughness.ra_um:.3g}" if roughness and roughness.ra_um else "-",
+            "anomaly": "-" if result.anomaly is None else f"{result.anomaly:.2f}",
+            "defects": "-" if result.defects is None else str(count_defects(result)),
             "verdict": result.verdict or "",
             "ms": f"{result.latency_ms:.1f}",
         }
         notes = [
+            _places(result),
             ", ".join(f"{each.label} {each.score:.2f}" for each in result.top_k),
             " ".join(result.failed) or (roughness and roughness.reason),
             result.explain and result.explain.picture,
+            *(each.picture for each in result.defects or ()),
         ]
         return self._join(cells, "  ".join(note for note in notes if note))
 
     def _join(self, cells: dict[str, str], rest: str) -> str:
         row = " ".join(format(cells[name], _FORMATS[name]) for name in self._columns if name in cells)
         return printable(f"{row}{'  ' if 'ms' in cells else ' '}{rest}".rstrip())
+
+
+def _places(result: Result) -> str:
+    """Not in a column, which a version that begins to find defects would lack."""
+    return first_few([f"{each.label or 'defect'} at {each.box[:2]}" for each in result.defects or ()])
 
 
 def write_all(results: Iterable[Result], layout: Layout) -> bool:

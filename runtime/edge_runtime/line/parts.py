@@ -4,9 +4,11 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from edge_runtime.line.contract import Shot
+from edge_runtime.line.defect_rules import is_known
 from edge_runtime.line.post import REPEAT_S
 from edge_runtime.line.settings import Trigger
 from edge_runtime.results import Result, Tile
@@ -117,7 +119,7 @@ class Parts:
 
     def _is_empty(self, result: Result) -> bool:
         views: list[Result | Tile] = [result, *result.tiles]
-        return all(each.status == "ok" and each.top_k[0].label == self._empty for each in views)
+        return all(is_known(each) and each.top_k[0].label == self._empty for each in views)
 
     def _close_if_over(self) -> list[Shot]:
         if not self._part or min(self._empty_frames.values()) < self._trigger.gap_frames:
@@ -149,8 +151,14 @@ class Parts:
 
 
 def _deciding(earlier: Shot, later: Shot) -> Shot:
-    """The first frame that fails, or else the clearest."""
-    if earlier.result.verdict != "pass":
-        return earlier
-    clearer = (later.result.confidence or 0) > (earlier.result.confidence or 0)
-    return later if later.result.verdict != "pass" or clearer else earlier
+    """The frame that speaks for both, with the higher of their anomalies."""
+    shot = max(earlier, later, key=_weight)
+    scores = [each.result.anomaly for each in (earlier, later) if each.result.anomaly is not None]
+    return replace(shot, result=replace(shot.result, anomaly=max(scores))) if scores else shot
+
+
+def _weight(shot: Shot) -> tuple[bool, float, float]:
+    """A frame that fails, then one with the oddest defect, and then the first to fail or else the clearest."""
+    result = shot.result
+    oddest = max((each.anomaly or 1 for each in result.defects or ()), default=0)
+    return result.verdict != "pass", oddest, (result.confidence or 0) if result.verdict == "pass" else 0

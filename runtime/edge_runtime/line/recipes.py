@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import msgspec
+
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inspector import Inspector
+from edge_runtime.line.defect_rules import defect_failures, is_known, rejected_first
+from edge_runtime.line.defect_words import defect_labels
 from edge_runtime.line.mistakes import Keys, SettingError, suggest
 from edge_runtime.line.settings import LineSettings, Recipe
 from edge_runtime.results import Result, Roughness, Tile
@@ -13,17 +17,25 @@ _NO_RULES = Recipe()
 
 
 class Recipes:
-    """A line's recipes. Making them raises InputError for a rule that the bundle could not judge."""
+    """A line's recipes. Making them raises InputError for a rule that the bundle could not judge.
 
-    def __init__(self, settings: LineSettings, inspector: Inspector) -> None:
+    `masks` says that frames may come with their defects drawn.
+    """
+
+    def __init__(self, settings: LineSettings, inspector: Inspector, masks: bool = False) -> None:
         self._labels, self._grades = inspector.labels, inspector.grades
+        self._must_look = inspector.finds_defects or not (self._labels or self._grades)
         self._recipes = {
-            name: _checked(recipe, inspector, ("recipes", name)) for name, recipe in settings.recipes.items()
+            name: _checked(recipe, inspector, masks, ("recipes", name)) for name, recipe in settings.recipes.items()
         }
         self.names = tuple(self._recipes)
         self.default = settings.default_recipe or (self.names[0] if len(self.names) == 1 else None)
         if self.names and self.default is None and settings.trigger.mode != "request":
             raise SettingError(("recipes",), "has several, so default_recipe or --recipe must say which one to use")
+
+    @property
+    def ignore_defects(self) -> bool:
+        return bool(self._recipes) and all(each.no_defects is False for each in self._recipes.values())
 
     def refusal(self, name: str | None) -> str | None:
         """Why nothing can be judged by that name, or None."""
@@ -36,11 +48,14 @@ class Recipes:
     def judge(self, result: Result, name: str | None = None) -> Result:
         """The result with its verdict. Without a name, by the default recipe."""
         used = self.default if name is None else as_text(name)
-        refusal = self.refusal(name)
-        failed = [refusal] if refusal else list(self._failures(result, self._recipes.get(used or "", _NO_RULES)))
+        refusal, recipe = self.refusal(name), self._recipes.get(used or "", _NO_RULES)
+        result = rejected_first(result, recipe)
+        failed = [refusal] if refusal else list(self._failures(result, recipe))
         return replace(result, recipe=used, verdict="fail" if failed else "pass", failed=failed)
 
     def _failures(self, result: Result, recipe: Recipe) -> Iterator[str]:
+        if result.status != "not_inspected":
+            yield from defect_failures(result, recipe, self._must_look)
         in_tiles = [
             f"Tile {number}: {failure}"
             for number, tile in enumerate(result.tiles, 1)
@@ -52,7 +67,7 @@ class Recipes:
             yield from _roughness_failures(result.roughness or Roughness(), recipe, least_confidence)
 
     def _surface_failures(self, seen: Result | Tile, recipe: Recipe) -> Iterator[str]:
-        if seen.status != "ok":
+        if not is_known(seen):
             yield "The surface is unknown." if seen.status == "unknown" else "It was not inspected."
         elif self._labels:
             if recipe.labels and seen.top_k[0].label not in recipe.labels:
@@ -69,17 +84,26 @@ def check_name(name: str, known: Sequence[str], kind: str, keys: Keys) -> str:
     return as_text(name)
 
 
-def _checked(recipe: Recipe, inspector: Inspector, keys: Keys) -> Recipe:
-    def names(key: str, given: Sequence[str] | None, known: Sequence[str]) -> tuple[str, ...] | None:
-        return tuple(check_name(each, known, key[:-1], (*keys, key, at)) for at, each in enumerate(given or ())) or None
+def _checked(recipe: Recipe, inspector: Inspector, masks: bool, keys: Keys) -> Recipe:
+    def names(key: str, kind: str, known: Sequence[str]) -> tuple[str, ...] | None:
+        given = enumerate(getattr(recipe, key) or ())
+        return tuple(check_name(each, known, kind, (*keys, key, at)) for at, each in given) or None
 
-    if recipe.no_defects:
-        raise SettingError((*keys, "no_defects"), "cannot be judged, because this bundle finds no defects")
+    for key in ("no_defects", "least_defect_area", "tolerated_defects"):
+        if getattr(recipe, key) and not (inspector.finds_defects or (masks and inspector.past)):
+            advice = "Export it with --good, or with --defects and give masks"
+            raise SettingError((*keys, key), f"cannot be judged, because this bundle finds no defects. {advice}")
+    if recipe.least_confidence and not (inspector.labels or inspector.grades):
+        raise SettingError((*keys, "least_confidence"), "cannot be judged, because this bundle has only defects")
     for key in ("least_ra", "most_ra"):
         if getattr(recipe, key) is not None and not inspector.gives_ra:
             raise SettingError((*keys, key), "cannot be judged, because this bundle does not estimate Ra")
-    labels, grades = names("labels", recipe.labels, inspector.labels), names("grades", recipe.grades, inspector.grades)
-    return Recipe(labels, recipe.least_confidence, grades, recipe.least_ra, recipe.most_ra)
+    return msgspec.structs.replace(
+        recipe,
+        labels=names("labels", "label", inspector.labels),
+        grades=names("grades", "grade", inspector.grades),
+        tolerated_defects=names("tolerated_defects", "defect label", defect_labels(inspector)),
+    )
 
 
 def _roughness_failures(whole: Roughness, recipe: Recipe, least_confidence: float | None) -> Iterator[str]:

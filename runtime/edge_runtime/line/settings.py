@@ -35,11 +35,19 @@ class Recipe(_Section, frozen=True):
     grades: _Names | None = None
     least_ra: Ra | None = None
     most_ra: Ra | None = None
-    no_defects: bool = False
+    no_defects: bool | None = None  # By default a defect fails, but nothing need look for one.
+    least_defect_area: Annotated[int, Meta(ge=1)] | None = None  # In pixels. A smaller one is tolerated.
+    tolerated_defects: _Names | None = None
 
     def __post_init__(self) -> None:
         if self.least_ra and self.most_ra and self.least_ra > self.most_ra:
             raise SettingError(("least_ra",), f"is {self.least_ra:g} µm, which is above most_ra, {self.most_ra:g} µm")
+        if self.no_defects is False and self.judges_defects:
+            raise SettingError(("no_defects",), "is false, so every defect passes and the limits on them do nothing")
+
+    @property
+    def judges_defects(self) -> bool:
+        return bool(self.no_defects or self.least_defect_area or self.tolerated_defects)
 
 
 class Trigger(_Section, frozen=True):

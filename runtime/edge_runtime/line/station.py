@@ -11,6 +11,7 @@ from pathlib import Path
 
 from edge_galleries.errors import InputError
 from edge_runtime.cameras.opening import open_feed
+from edge_runtime.inputs.annotations import mask_regions
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inspector import Inspector
 from edge_runtime.line.contract import Expectant, Health, Outcome, Output, Request, Shot
@@ -125,11 +126,12 @@ class Station:
         refusal = request.refusal or wrong_mode or version.recipes.refusal(request.recipe)
         return self._desk.take(request, refusal, version, self._trigger.ask)
 
-    def inspect_file(self, data: bytes, name: str, recipe: str | None = None) -> Result:
+    def inspect_file(self, data: bytes, name: str, recipe: str | None = None, mask: bytes | None = None) -> Result:
         version = self._versions.current
         if refusal := version.recipes.refusal(recipe):
             raise InputError(refusal)
-        return version.recipes.judge(version.inspector.inspect(data, name), recipe)
+        marked = None if mask is None else lambda _, size: mask_regions(mask, size)
+        return version.recipes.judge(version.inspector.inspect(data, name, mask=marked), recipe)
 
     def latest(self) -> dict[str, Shot]:
         return {post.name: shot for post in self._posts if (shot := post.latest)}

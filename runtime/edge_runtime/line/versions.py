@@ -29,8 +29,10 @@ class Version:
 
     @classmethod
     def of(cls, inspector: Inspector, settings: LineSettings) -> "Version":
-        """SettingError if the bundle lacks what the line names."""
-        recipes = Recipes(settings, inspector)
+        """InputError if the bundle lacks what the line needs."""
+        recipes = Recipes(settings, inspector, masks=not settings.cameras)  # Only an upload can bring one.
+        if settings.cameras and not (inspector.labels or inspector.grades):
+            raise InputError("This bundle needs masks. For a camera, export it with --gallery and --good.")
         if settings.trigger.empty is not None:
             check_name(settings.trigger.empty, inspector.labels, "label", ("trigger", "empty"))
         return cls(inspector, recipes)
@@ -115,9 +117,13 @@ class Versions:
             log.info("Version %s is ready, and waits until the line says to switch.", version.name)
 
     def _suited(self, inspector: Inspector) -> Version:
+        running = self.current.inspector
         try:
-            inspector.require_view(self.current.inspector.view.region, self.current.inspector.view.tiles)
-            return Version.of(inspector, self._settings)
+            inspector.require_view(running.view.region, running.view.tiles)
+            version = Version.of(inspector, self._settings)
+            if running.finds_defects and not (inspector.finds_defects or version.recipes.ignore_defects):
+                raise InputError("It finds no defects, so parts that have them would pass. To accept that, restart.")
+            return version
         except InputError:
             self._retries = []  # Time will not mend it.
             raise

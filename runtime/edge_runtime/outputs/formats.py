@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from edge_runtime.escaping import text_cell
+from edge_runtime.line.defect_words import count_defects, first_defect
 from edge_runtime.results import Result, Roughness
 
 # Where Excel splits at semicolons, it does so inside these quotes too.
@@ -43,7 +44,7 @@ class Csv:
     name = "csv"
     _COLUMNS = (
         "time,camera,frame,part,recipe,verdict,status,label,score,confidence,novelty,grade,ra_um,"
-        "failed,reason,source,latency_ms,bundle"
+        "failed,reason,source,latency_ms,bundle,anomaly,defects,defect_area,defect"
     )
     header = codecs.BOM_UTF8 + _COLUMNS.encode() + b"\r\n"  # Without the mark, Excel guesses another encoding.
 
@@ -55,7 +56,8 @@ class Csv:
                 *(result.time, result.camera, result.frame, result.part, result.recipe, result.verdict, result.status),
                 *(label, score, result.confidence, result.novelty, roughness.grade, roughness.ra_um),
                 *(" ".join(result.failed), result.reason or roughness.reason, result.source),
-                *(result.latency_ms, result.bundle),
+                *(result.latency_ms, result.bundle, result.anomaly, count_defects(result)),
+                *(result.defects[0].area if result.defects else None, first_defect(result) or ""),  # Text ends a row.
             )
         )
 

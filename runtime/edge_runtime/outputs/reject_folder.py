@@ -10,6 +10,7 @@ from pathlib import Path
 
 from edge_galleries.atomic import PARTIAL_PATTERN, write_whole
 from edge_runtime.escaping import name_hint
+from edge_runtime.line.defect_words import first_defect
 from edge_runtime.results import Result
 
 _SUFFIXES = (".json", ".jpg", ".png")
@@ -75,7 +76,7 @@ class RejectFolder:
 def _stem(number: int, result: Result) -> str:
     """The number gives the order, because the clock may be set back."""
     answer = result.top_k[0].label if result.top_k and result.status == "ok" else result.status
-    words = (re.sub("[-:]", "", result.time or "")[:15], result.camera, result.part, answer)
+    words = (re.sub("[-:]", "", result.time or "")[:15], result.camera, result.part, answer, first_defect(result))
     start = "_".join([f"{number:09}", *(name_hint(word) for word in words if word)])
     return f"{start}_{_checksum(start)}"
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 MB = 1_000_000
-TOPIC_FIELDS = ("camera", "label", "part", "recipe", "status", "verdict")
+TOPIC_FIELDS = ("camera", "defect", "label", "part", "recipe", "status", "verdict")
 
 Text = Annotated[str, Meta(min_length=1, max_length=1000, pattern=r"\A[^\x00]*\Z")]
 Port = Annotated[int, Meta(ge=1, le=65535)]

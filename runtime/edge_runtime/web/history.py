@@ -6,6 +6,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, replace
 
 from edge_runtime.line.contract import Outcome, Shot
+from edge_runtime.line.defect_words import first_defect
 from edge_runtime.results import Result
 from edge_runtime.web.pictures import Picture
 from edge_runtime.web.shelf import Shelf
@@ -75,4 +76,5 @@ def _thumbnail(shot: Shot) -> Picture | None:
 
 def kind(result: Result) -> tuple[object, ...]:
     """Equal for frames that an operator would call the same."""
-    return result.status, result.verdict, result.part, result.bundle, [each.label for each in result.top_k[:1]]
+    labels = [each.label for each in result.top_k[:1]], first_defect(result)
+    return result.status, result.verdict, result.part, result.bundle, labels

@@ -26,7 +26,16 @@ log = logging.getLogger(__name__)
 _PICTURE_AREA = 800 * 600
 _LONGEST_S = 600  # It may have to wait for a sync or an export that holds the bundle.
 # A process of its own takes no turns at Python's lock with the line, and gives its memory back.
-_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from edge_runtime.web.teacher import main; main()"
+# It gives way before its imports: they take a while, and the threads that they start would keep their priority.
+_PROGRAM = """
+import sys
+sys.path[:] = sys.argv[1:]
+import os
+if hasattr(os, "nice"):
+    os.nice(10)
+from edge_runtime.web.teacher import main
+main()
+"""
 
 
 class _Lesson(msgspec.Struct, forbid_unknown_fields=True):
@@ -44,7 +53,9 @@ class Lessons:
     async def open(self, request: web.Request) -> web.Response:
         kept = self._allowed().open(request.query.get("frame", ""))
         picture = await asyncio.to_thread(lambda: Picture(kept.pixels, _PICTURE_AREA, kept.result.bit_depth).url)
-        return answer({"picture": picture, "labels": self._line.inspector.labels})
+        inspector = self._line.inspector
+        good = inspector.surfaces.gallery.good if inspector.surfaces else ()
+        return answer({"picture": picture, "labels": inspector.labels, "good": good})
 
     async def teach(self, request: web.Request) -> web.Response:
         shelf = self._allowed()

@@ -10,8 +10,10 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from edge_runtime.line.contract import Line, Outcome
+from edge_runtime.line.defect_words import UNLABELLED, defect_labels
 
 _SECONDS = (0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10)
+_SCORES = (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3)
 _USUAL = (("ok", "pass"), ("ok", "fail"), ("unknown", "fail"), ("not_inspected", "fail"))
 
 
@@ -25,6 +27,12 @@ class Metrics(Collector):
         self._results = prometheus.Counter(
             "surface_edge_results", "Results sent to the outputs.", ["camera", "status", "verdict"], registry=registry
         )
+        self._defects = prometheus.Counter(
+            "surface_edge_defects", "Defects in those results.", ["camera", "label"], registry=registry
+        )
+        self._anomaly = prometheus.Histogram(
+            "surface_edge_anomaly", "Above 1 is unlike the good photos.", ["camera"], buckets=_SCORES, registry=registry
+        )
         self._latency, self._age = (
             prometheus.Histogram(f"surface_edge_{name}_seconds", text, ["camera"], buckets=_SECONDS, registry=registry)
             for name, text in (
@@ -37,6 +45,12 @@ class Metrics(Collector):
         for result in (shot.result for shot in outcome.shots):
             camera = result.camera or ""
             self._results.labels(camera, result.status, result.verdict or "none").inc()
+            for defect in result.defects or ():
+                self._defects.labels(camera, defect.label or UNLABELLED).inc()
+            if result.more_defects:
+                self._defects.labels(camera, UNLABELLED).inc(result.more_defects)
+            if result.anomaly is not None:
+                self._anomaly.labels(camera).observe(result.anomaly)
             if result.status != "not_inspected":
                 self._latency.labels(camera).observe(result.latency_ms / 1000)
                 if result.age_ms is not None:
@@ -44,8 +58,12 @@ class Metrics(Collector):
 
     async def scrape(self, request: web.Request) -> web.Response:
         # Prometheus sees no increase in a series that first appears at 1, and so would miss the first reject.
-        for camera, usual in itertools.product(self._line.health().cameras, _USUAL):
+        cameras, inspector = self._line.health().cameras, self._line.inspector
+        for camera, usual in itertools.product(cameras, _USUAL):
             self._results.labels(camera, *usual)
+        if inspector.finds_defects:
+            for camera, label in itertools.product(cameras, (*defect_labels(inspector), UNLABELLED)):
+                self._defects.labels(camera, label)
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         return web.Response(body=encode(self._registry), headers={"Content-Type": content_type})
 

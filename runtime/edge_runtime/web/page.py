@@ -10,7 +10,7 @@ from aiohttp import web
 class Page:
     def __init__(self) -> None:
         folder = resources.files("edge_runtime.web") / "static"
-        names = "view.html", "view.css", "view.js", "teach.js"
+        names = "view.html", "view.css", "view.js", "defects.js", "teach.js"
         html, style, *scripts = ((folder / name).read_text("utf-8") for name in names)
         script = "".join(scripts)
         self._html = html.replace("/* view.css */", style).replace("/* view.js */", script)

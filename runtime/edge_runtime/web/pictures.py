@@ -30,5 +30,7 @@ class Picture:
         if small.dtype != np.uint8:
             bits = self._bits or max(10, int(small.max()).bit_length())  # A frame that was not inspected states none.
             small = cv2.convertScaleAbs(small, alpha=255 / (2**bits - 1))
+        if small.shape[2:] == (4,):  # An overlay.
+            return "data:image/png;base64," + base64.b64encode(cv2.imencode(".png", small)[1].tobytes()).decode()
         jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1]
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -14,8 +13,6 @@ from edge_runtime.outputs.faults import cause
 
 
 def main() -> None:
-    if sys.platform != "win32":
-        os.nice(10)  # The line comes first.
     root, label, name, bits = json.loads(sys.stdin.buffer.readline())
     try:
         change = teach(Path(root), np.load(io.BytesIO(sys.stdin.buffer.read())), label, name, bits)

@@ -39,9 +39,9 @@ class Uploads:
             raise RefusalError(503, f"{MOST_AT_ONCE} uploads are under way; try again.", {"Retry-After": "1"})
         self._under_way += 1
         try:
-            data, fields = await asyncio.wait_for(self._receive(request), ARRIVAL_SECONDS)
+            data, mask, fields = await asyncio.wait_for(self._receive(request), ARRIVAL_SECONDS)
             name = as_text(re.split(r"[/\\]", fields.get("name", ""))[-1])[-200:] or "upload"
-            inspecting = self._worker.submit(self._line.inspect_file, data, name, fields.get("recipe") or None)
+            inspecting = self._worker.submit(self._line.inspect_file, data, name, fields.get("recipe") or None, mask)
             result = await asyncio.wrap_future(inspecting)
         except asyncio.TimeoutError:
             raise RefusalError(408, f"The image did not arrive within {ARRIVAL_SECONDS:g} s.") from None
@@ -49,13 +49,13 @@ class Uploads:
             self._under_way -= 1
         return answer(result.to_dict(), 422 if result.status == "not_inspected" else 200)
 
-    async def _receive(self, request: web.Request) -> tuple[bytes, dict[str, str]]:
+    async def _receive(self, request: web.Request) -> tuple[bytes, bytes | None, dict[str, str]]:
         await ask_for_body(request)
         if request.content_type != "multipart/form-data":
-            data, fields = await self._read(request.content), dict(request.query)
+            data, mask, fields = await self._read(request.content), None, dict(request.query)
         else:
             try:
-                data, form = await self._read_form(request)
+                data, mask, form = await self._read_form(request)
             except (ValueError, RuntimeError, AssertionError, HttpProcessingError):  # aiohttp raises each of them.
                 raise InputError("The multipart form is damaged or cut short.") from None
             fields = form | dict(request.query)
@@ -64,25 +64,28 @@ class Uploads:
             raise InputError(f"There is no field {as_text(min(strangers))[:40]!r}. {advice}")
         if not data:
             raise InputError("There is no image: send it as the body, or as a file in a multipart form.")
-        return data, fields
+        return data, mask, fields
 
-    async def _read_form(self, request: web.Request) -> tuple[bytes, dict[str, str]]:
+    async def _read_form(self, request: web.Request) -> tuple[bytes, bytes | None, dict[str, str]]:
         images: list[bytes] = []
         fields: dict[str, str] = {}
-        form = await request.multipart()
+        mask, form = None, await request.multipart()
         for _ in range(_MOST_PARTS):
             part = await form.next()
             if part is None:
-                return b"".join(images), fields
+                return b"".join(images), mask, fields
             if not isinstance(part, BodyPartReader):
                 raise ValueError
             data = await self._read(part)
-            if part.name in _FIELDS and len(data) <= _LONGEST_FIELD:
+            self._check_size(len(data) + len(mask or b"") + sum(map(len, images)) - _FORM_BYTES)
+            if part.name == "mask" and mask is None and (part.filename or len(data) > _LONGEST_FIELD):
+                mask = data
+            elif part.name in _FIELDS and len(data) <= _LONGEST_FIELD:
                 fields[part.name] = data.decode(errors="replace")
             elif part.filename is None and len(data) <= _LONGEST_FIELD:
                 fields[part.name or ""] = ""
-            elif images:
-                raise InputError("The form has several files; send one image in each request.")
+            elif images or part.name == "mask":
+                raise InputError("The form has several files; send one image in each request, and perhaps a mask.")
             else:
                 images.append(data)
                 fields.setdefault("name", part.filename or "")

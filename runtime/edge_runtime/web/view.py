@@ -9,6 +9,7 @@ from typing import Any
 from edge_galleries.errors import InputError
 from edge_runtime.line.contract import Health, Line, Shot, versions_of
 from edge_runtime.results import Result
+from edge_runtime.web.defects import DefectCard, defect_cards, heat_picture
 from edge_runtime.web.history import Decision, History, Reject, kind
 from edge_runtime.web.pictures import Picture
 
@@ -28,6 +29,8 @@ class _Panel:
     result: Result | None = None
     picture: Picture | None = None
     size: tuple[int, int] | None = None  # The frame's width and height.
+    heat: Picture | None = None
+    defects: list[DefectCard] = field(default_factory=list)
     drawn: float = float("-inf")
     patches: list[dict[str, Any]] = field(default_factory=list)
     searched: float = float("-inf")
@@ -58,7 +61,12 @@ class View:
             panel = self._panels.setdefault(name, _Panel())
             camera = self._camera(name, panel, health, decisions.get(name), latest.get(name))
             patches = [each | {side: refer(each[side]) for side in ("window", "patch")} for each in panel.patches]
-            cameras.append(camera | {"picture": refer(panel.picture), "size": panel.size, "patches": patches})
+            defects = [
+                {"picture": refer(card.picture), "matches": [refer(each) for each in card.matches.values()]}
+                for card in panel.defects
+            ]
+            frame = {"picture": refer(panel.picture), "heat": refer(panel.heat), "size": panel.size}
+            cameras.append(camera | frame | {"patches": patches, "defects": defects})
         return {
             **versions_of(self._line, health),
             "region": self._line.inspector.bundle.manifest.view.region,
@@ -80,7 +88,11 @@ class View:
             changed = panel.result is None or kind(shot.result) != kind(panel.result)
             if changed or now - panel.drawn >= PICTURE_SECONDS:
                 _draw(panel, shot, _PICTURE_AREA // cameras, now)
-        if shot and shot.result is panel.result and cameras <= _MOST_WITH_PATCHES:
+                if shot.result.defects and cameras <= _MOST_WITH_PATCHES:
+                    panel.defects = defect_cards(shot, self._line.inspector.past, panel.defects)
+                else:
+                    panel.defects = []
+        if shot and shot.result is panel.result and cameras <= _MOST_WITH_PATCHES and not panel.defects:
             _search(panel, shot, PATCH_SECONDS * cameras, now)
         return {
             "name": name,
@@ -113,6 +125,7 @@ def _draw(panel: _Panel, shot: Shot, area: int, now: float) -> None:
     panel.result, panel.drawn = shot.result, now
     panel.picture = None if pixels is None else Picture(pixels, area, shot.result.bit_depth)
     panel.size = None if pixels is None else (pixels.shape[1], pixels.shape[0])
+    panel.heat = heat_picture(shot.insight.heats, panel.size) if panel.size else None
     if panel.searched_for and kind(panel.searched_for) != kind(shot.result):
         panel.patches, panel.searched_for = [], None  # They would explain another answer than the one beside them.
 

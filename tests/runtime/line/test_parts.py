@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from edge_runtime import Result
 from edge_runtime.line.contract import Shot
 from edge_runtime.line.parts import Parts
 from edge_runtime.line.settings import Trigger
-from edge_runtime.results import Candidate, Tile
+from edge_runtime.results import Candidate, Defect, Tile
 
 
 def shot(sign, frame=None, reason=None):
@@ -77,3 +79,20 @@ def test_a_part_that_never_ends_is_reported_again_and_again_and_does_not_pass():
 def test_cameras_share_one_verdict():
     assert verdicts(".ooo.....ooo...ooo...", "..xxx....ooo.........") == ["ox", "oo", "o-"]
     assert verdicts(".ooo....", "..!.....") == ["-!", "o!"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "expected"),
+    [
+        ([("o", 0.5), ("o", 0.9), ("o", 0.6)], (0, 0.9)),
+        ([("x", 0.5), ("x", 1.2), ("x", 1.7), ("x", 1.3), ("o", 0.4)], (2, 1.7)),
+        ([("o", 0.5), ("o", 1.2), ("o", 0.6)], (1, 1.2)),  # A defect that the recipe tolerates is still reported.
+    ],
+)
+def test_a_part_keeps_its_worst_anomaly_and_that_frames_defects(frames, expected):
+    parts = Parts(["top"], Trigger("part", "belt", gap_frames=1, edge_frames=0), "belt", None)
+    for number, (sign, anomaly) in enumerate([*frames, (".", 5)]):
+        defects = [Defect((number, 0, 1, 1), 1, [], anomaly=anomaly)] if anomaly > 1 else []
+        shots = parts.see("top", Shot(replace(shot(sign, number).result, anomaly=anomaly, defects=defects), None), 0)
+    result = shots[0].result
+    assert (result.frame, result.anomaly, bool(result.defects)) == (*expected, expected[1] > 1)

@@ -8,17 +8,26 @@ from edge_runtime.line.config import open_config
 from edge_runtime.line.layout import Layout
 from edge_runtime.line.recipes import Recipes
 from edge_runtime.line.settings import LineSettings, Recipe
-from edge_runtime.results import Candidate, RoughestWindow, Roughness, Tile
+from edge_runtime.results import Candidate, Defect, RoughestWindow, Roughness, Tile
 
-LABELS = SimpleNamespace(labels=("oak", "ash"), grades=(), gives_ra=False)
-BOTH = SimpleNamespace(labels=("oak", "ash"), grades=("N5", "N6", "N7"), gives_ra=True)
-GRADES = SimpleNamespace(labels=(), grades=("N5", "N6", "N7"), gives_ra=False)
+
+def holding(labels=(), grades=(), gives_ra=False, finds_defects=False, past=None):
+    return SimpleNamespace(labels=labels, grades=grades, gives_ra=gives_ra, finds_defects=finds_defects, past=past)
+
+
+LABELS = holding(("oak", "ash"))
+BOTH = holding(("oak", "ash"), ("N5", "N6", "N7"), gives_ra=True)
+GRADES = holding(grades=("N5", "N6", "N7"))
+PAST = holding(past=SimpleNamespace(labels=("crack", "stain")))
+FINDER = holding(("oak", "ash"), finds_defects=True, past=PAST.past)
 
 BOX = (0, 0, 16, 16)
 OAK, ASH = [Candidate("oak", 0.9), Candidate("ash", 0.1)], [Candidate("ash", 0.6), Candidate("oak", 0.4)]
 N6 = Roughness("N6", 0.7, 0.8)
 GOOD = Result(source="a.png", status="ok", top_k=OAK, confidence=0.9, roughness=N6, bundle="1", latency_ms=2)
 TILE = Tile(BOX, "ok", top_k=OAK, confidence=0.9)
+CRACK, STAIN = Defect((3, 4, 9, 9), 50, [], "crack"), Defect(BOX, 200, [], "stain")
+FLAWED = {"status": "unknown", "anomaly": 2, "novelty": 0.5}
 STRICT = Recipe(("oak",), 0.9, ("N5", "N6"), 0.4, 0.8)
 
 
@@ -62,6 +71,43 @@ def test_each_rule(change, why):
     assert failures(replace(GOOD, **change)) == ([why] if why else [])
 
 
+@pytest.mark.parametrize(
+    ("change", "recipe", "why"),
+    [
+        ({"defects": [], "anomaly": 1}, Recipe(no_defects=True), None),
+        ({"defects": [CRACK]}, None, "It has a defect: crack."),
+        ({"defects": [CRACK, STAIN, CRACK]}, Recipe(("oak",)), "It has 3 defects: crack (2), stain."),
+        ({"defects": [replace(CRACK, label=None)]}, Recipe(tolerated_defects=("crack",)), "It has a defect."),
+        ({"defects": [], "anomaly": 1.2}, None, "The anomaly is 1.2, above 1."),
+        ({**FLAWED, "defects": [STAIN]}, Recipe(("oak",), tolerated_defects=("stain",)), None),
+        ({**FLAWED, "defects": [STAIN]}, None, "It has a defect: stain."),
+        ({**FLAWED, "defects": []}, Recipe(least_defect_area=999), "The anomaly is 2, above 1."),
+        ({**FLAWED, "defects": [STAIN], "novelty": 1.1}, Recipe(least_defect_area=999), "The surface is unknown."),
+        ({"defects": None}, None, "Nothing looked for defects."),
+        ({"defects": [CRACK], "anomaly": 2}, Recipe(no_defects=False), None),
+        ({"defects": [CRACK], "anomaly": 2}, Recipe(least_defect_area=51), None),
+        ({"defects": [CRACK]}, Recipe(least_defect_area=50), "It has a defect: crack."),
+        ({"defects": [STAIN, CRACK]}, Recipe(tolerated_defects=("stain",)), "It has a defect: crack."),
+        ({"defects": [CRACK], "more_defects": 4}, Recipe(least_defect_area=99), "It has 5 defects, too many to judge."),
+    ],
+)
+def test_a_defect_fails_unless_the_recipe_tolerates_it(change, recipe, why):
+    assert failures(replace(GOOD, **change), recipe, FINDER) == ([why] if why else [])
+
+
+def test_the_first_defect_is_one_that_failed_the_part():
+    recipes = Recipes(LineSettings(recipes={"r": Recipe(tolerated_defects=("stain",))}), FINDER)
+    assert recipes.judge(replace(GOOD, defects=[STAIN, CRACK])).defects == [CRACK, STAIN]
+
+
+def test_with_masks_a_frame_that_has_none_does_not_pass_no_defects():
+    recipes = Recipes(
+        LineSettings(recipes={"r": Recipe(no_defects=True)}), holding(("oak",), past=PAST.past), masks=True
+    )
+    verdicts = [recipes.judge(replace(GOOD, defects=each)).verdict for each in ([], [CRACK], None)]
+    assert verdicts == ["pass", "fail", "fail"]
+
+
 def test_without_a_recipe_whatever_is_known_passes():
     assert not failures(replace(GOOD, top_k=ASH, confidence=0.1), None)
     assert not failures(replace(GOOD, roughness=None), None, LABELS)
@@ -84,6 +130,10 @@ def test_with_roughness_alone_the_confidence_is_the_grades():
         (GRADES, "labels: oak", "labels[1] cannot be judged, because this bundle has no labels."),
         (GRADES, "most_ra: 0.8", "most_ra cannot be judged, because this bundle does not estimate Ra."),
         (BOTH, "no_defects: yes", "no_defects cannot be judged, because this bundle finds no defects."),
+        (PAST, "least_defect_area: 9", "least_defect_area cannot be judged, because this bundle finds no defects."),
+        (PAST, "least_confidence: 0.5", "least_confidence cannot be judged, because this bundle has only defects."),
+        (FINDER, "tolerated_defects: stains", "tolerated_defects[1] is 'stains', which is not a defect label of"),
+        (FINDER, "{no_defects: no, tolerated_defects: stain}", "no_defects is false, so every defect passes"),
     ],
 )
 def test_a_rule_that_the_bundle_cannot_judge_is_refused(config, bundle, rule, message):
@@ -124,6 +174,13 @@ def test_no_recipe_is_guessed_among_several():
             "source status label confidence verdict ms scores",
             "a.png not_inspected fail: Black.",
         ),
+        (
+            FINDER,
+            {"defects": [CRACK], "more_defects": 1, "anomaly": 1.5, "top_k": OAK[:1]},
+            "source status label confidence anomaly defects verdict ms scores",
+            "a.png ok oak 0.90 1.50 2 fail 2.0 crack at (3, 4) oak 0.90 It has 2 defects: crack.",
+        ),
+        (PAST, {"defects": [], "top_k": []}, "source status defects verdict ms", "a.png ok 0 pass 2.0"),
     ],
 )
 def test_the_table_shows_what_the_bundle_gives(bundle, change, header, row):

@@ -272,3 +272,13 @@ def test_the_real_commands_sync_and_switch_without_losing_a_frame(tmp_path):
     figures = fleet.run(tmp_path, bundle, fleet.stripes(), str(tmp_path / "store"), {}, count=1, rate=30)
     assert fleet.held(figures), figures
     assert figures[0]["published"][1] > figures[0]["published"][0] > 0
+
+
+@pytest.mark.parametrize("ignored", [False, True])
+def test_a_version_that_stops_finding_defects_is_refused_unless_no_recipe_cares(start, root, ignored):
+    with start(WIRED + "recipes: {r: {no_defects: false}}" * ignored) as station:
+        first, station.inspector.finds_defects = running(station), True
+        second = commit(root)
+        wait_for(lambda: station.health().bundle_fault or running(station) == second)
+        assert running(station) == (second if ignored else first)
+        assert ignored or "It finds no defects" in station.health().bundle_fault

@@ -17,7 +17,7 @@ class SmallLine:
     """A line whose answers, health and timing are the test's to choose. A part whose id starts with "bad" fails."""
 
     def __init__(self):
-        self.inspector = SimpleNamespace(labels=("oak", "steel"), grades=("N6", "N7"))
+        self.inspector = SimpleNamespace(labels=("oak", "steel"), grades=("N6", "N7"), past=None)
         self.inspector.bundle, self.swaps_when_told = SimpleNamespace(version="3f9c01ab"), False
         self.recipes, self.takes_requests, self.per_part = ("coarse", "fine"), True, False
         self.running, self.cameras = True, {"top": None}

@@ -14,7 +14,7 @@ from edge_galleries.errors import InputError
 from edge_runtime.outputs import files, rotation, worker
 from edge_runtime.outputs.formats import Csv, JsonLines
 from edge_runtime.outputs.rotation import RotatingFile
-from edge_runtime.results import Candidate, Result, Roughness
+from edge_runtime.results import Candidate, Defect, Result, Roughness
 from mqtt_broker import wait_for
 
 
@@ -75,6 +75,19 @@ def test_a_table_with_other_columns_is_set_aside_whole(line, output, tmp_path):
     expected = {"label": "steel", "score": "0.75", "grade": "N6", "ra_um": "0.74", "failed": "Too rough.", "part": ""}
     assert expected.items() <= row.items()
     assert (row["time"], row["bundle"]) == ("2026-03-04T05:06:07.089Z", "3f9c01ab")
+
+
+def test_a_table_of_release_0_2_is_kept_whole_and_its_columns_keep_their_places(line, output, tmp_path):
+    columns = "time,camera,frame,part,recipe,verdict,status,label,score,confidence,novelty,grade,ra_um,failed,reason,"
+    columns += "source,latency_ms,bundle"
+    (tmp_path / "r.csv").write_bytes(old := f'\ufeff{columns}\r\n{"," * 17}"3f9c01ab"\r\n'.encode())
+    with output("csv", path="r.csv"):
+        for defects in ([Defect((1, 2, 3, 4), 9, [], "=crack")] * 2, [], None):
+            line.emit(defects=defects, anomaly=None if defects is None else 1.25)
+    assert (tmp_path / "r.00000001.csv").read_bytes() == old
+    new = rows(tmp_path / "r.csv")
+    assert list(new[0]) == [*columns.split(","), "anomaly", "defects", "defect_area", "defect"]
+    assert [list(row.values())[18:] for row in new] == [["1.25", "2", "9", "'=crack"], ["1.25", "0", "", ""], [""] * 4]
 
 
 def cell(text):

@@ -10,7 +10,7 @@ from pymodbus.client import ModbusTcpClient
 from edge_galleries.errors import InputError
 from edge_runtime.line.contract import Request
 from edge_runtime.outputs.modbus import handshake, server
-from edge_runtime.results import Candidate, Roughness
+from edge_runtime.results import Candidate, Defect, Roughness
 from mqtt_broker import free_port, wait_for
 
 # As docs/outputs.md gives them, and on purpose not imported.
@@ -82,6 +82,20 @@ def test_the_handshake_and_every_register(line, plc):
     line.answer(status="unknown")
     seen = plc.look()
     assert (seen.up, seen.status, seen.label, seen.text) == ({"ready", "valid", "fail"}, 2, 0, "bad-2")
+
+
+def test_the_defect_registers(line, connect):
+    line.takes_requests, line.inspector.past = False, SimpleNamespace(labels=("crack", "oak"))
+    crack = Defect((70_000, 2, 3, 4), 65_541, [], "crack")
+    with connect(hold_ms=60_000) as plc:
+        for fields, expected in (
+            ({"defects": [crack], "more_defects": 2, "anomaly": 99}, [1, 3, 32767, 3, 1, 5, 1, 4464, 0, 2, 0, 3, 0, 4]),
+            ({"defects": [], "anomaly": 0.75}, [1, 0, 750] + [0] * 11),
+            ({}, [0] * 14),
+            ({"defects": [], "anomaly": 0.75, "age_ms": 9000}, [0] * 14),
+        ):
+            line.emit(**fields)
+            assert [plc.read_holding_registers(first, count=14).registers for first in (130, 230)] == [expected] * 2
 
 
 def test_a_write_and_read_in_one_request_never_sees_the_last_pass(line, plc):

@@ -1,12 +1,16 @@
+import json
 import subprocess
 import sys
 
 import msgspec
+import numpy as np
 import pytest
 
 from edge_galleries.errors import InputError
+from edge_runtime.outputs.mqtt.messages import result_topic
 from edge_runtime.outputs.opening import open_outputs
 from edge_runtime.outputs.settings import FileSettings, MqttSettings, OutputSettings
+from edge_runtime.results import Defect
 
 
 @pytest.mark.parametrize(
@@ -45,3 +49,13 @@ def test_a_missing_library_says_what_to_install(output, monkeypatch, name, modul
 def test_protocol_libraries_are_loaded_only_when_used():
     program = "import sys, edge_runtime.outputs.opening; assert not {'paho', 'pymodbus'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_defect_names_its_topic_and_its_saved_image(line, output, tmp_path):
+    defects, settings = [Defect((1, 2, 3, 4), 9, [(1, 2)], "a/b")], MqttSettings(results="result/{defect}")
+    topics = [result_topic(settings, line.result(defects=each)) for each in (defects, [])]
+    assert topics == ["surface-edge/result/a%2Fb", "surface-edge/result/-"]
+    with output("rejects", min_free_mb=0):
+        line.emit(np.zeros((16, 16), np.uint8), verdict="fail", defects=defects)
+    (saved,) = tmp_path.glob("rejects/*_steel_a-b_*.json")
+    assert json.loads(saved.read_text())["defects"][0]["outline"] == [[1, 2]]

@@ -13,8 +13,17 @@ import numpy as np
 
 from edge_galleries.errors import InputError
 from edge_runtime.line.contract import Health, Outcome, Shot
+from edge_runtime.results import Defect, SimilarDefect
 
 TOKEN = "0123456789abcdef-secret"
+MATCH = SimilarDefect(
+    "old.png", "crack", 1.5, "a1", (0, 0, 4, 4), {"shift": "B", "cause": "worn die"}, ["dark", "thin"]
+)
+CRACK = Defect((40, 60, 30, 20), 300, [(40, 60), (69, 60), (69, 79)], "crack", 0.8, 1.4, [MATCH])
+
+
+def past_picture(_):
+    return stripes(), np.pad(np.ones((8, 8), np.uint8), 12)
 
 
 def stripes(height=32, width=32):
@@ -47,7 +56,7 @@ class SmallLine:
         self.may_inspect = threading.Event()
         self.may_inspect.set()
 
-    def shoot(self, camera="top", pixels=None, **fields):
+    def shoot(self, camera="top", pixels=None, heats=(), **fields):
         pixels = stripes() if pixels is None else pixels
         result, insight = self.inspector.examine(pixels, camera)
 
@@ -57,7 +66,7 @@ class SmallLine:
 
         now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         fields = {"camera": camera, "time": now, "status": "ok", "verdict": "pass", "age_ms": 40} | fields
-        self.shots[camera] = Shot(replace(result, **fields), pixels, replace(insight, nearest=search))
+        self.shots[camera] = Shot(replace(result, **fields), pixels, replace(insight, nearest=search, heats=heats))
         self.frames[camera] += 1
         return self.shots[camera]
 
@@ -74,7 +83,7 @@ class SmallLine:
         future.set_result(self.send(*shots, request=request))
         return future
 
-    def inspect_file(self, data, name, recipe=None):
+    def inspect_file(self, data, name, recipe=None, mask=None):
         if recipe not in (None, *self.recipes):
             raise InputError(f"There is no recipe {recipe!r}.")
         self.files.append(data)

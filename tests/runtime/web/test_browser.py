@@ -4,6 +4,7 @@ import http.server
 import re
 import shutil
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -13,13 +14,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from edge_galleries.manifest import View
 from edge_runtime import Inspector
+from edge_runtime.anomaly.heat import Heat
 from edge_runtime.line.config import read_config
 from edge_runtime.line.contract import Request
 from edge_runtime.line.station import Station
 from edge_runtime.results import Candidate, RoughestWindow, Roughness, Tile
 from edge_runtime.web import view
 from mqtt_broker import program
-from runtime.web.small_line import TOKEN, stripes
+from runtime.web.small_line import CRACK, MATCH, TOKEN, past_picture, stripes
 from support import ROOT, save
 
 expect.set_options(timeout=30_000)
@@ -83,6 +85,42 @@ def test_it_shows_the_whole_result_as_text_and_asks_nobody_else(line, page):
     top = stage["y"] + (stage["height"] - 200 * zoom) / 2
     assert (box["x"], box["y"]) == pytest.approx((stage["x"] + 10 * zoom, top + 20 * zoom), abs=3)
     assert all(url.startswith((line.server.url, "data:")) for url in asked)
+
+
+def test_defects_are_outlined_on_their_heat_and_shown_beside_their_matches(line, page, monkeypatch):
+    monkeypatch.setattr(line.inspector, "past", SimpleNamespace(picture=past_picture))
+    markup, cells = '<img src=x onerror="document.title=1">', np.zeros((4, 6), np.float32)
+    cells[1, 1] = 2
+    odd = replace(CRACK, label=markup, similar=[replace(MATCH, notes={markup: markup}, alike=[])])
+    fields = {"defects": [CRACK, odd, replace(CRACK, label=None, similar=[])], "anomaly": 1.4, "verdict": "fail"}
+    line.send(line.shoot(pixels=np.full((200, 300), 128, np.uint8), heats=[Heat((0, 0, 300, 200), cells)], **fields))
+    page.goto(line.server.url)
+    for selector, text in {
+        ".anomaly.over": "anomaly 1.40",
+        ".marks text": ["1 crack", f"2 {markup}", "3 defect"],
+        ".notes": ["cause: worn die shift: B", f"{markup}: {markup}"],
+        ".alike": ["dark, thin", ""],
+    }.items():
+        expect(page.locator(selector)).to_have_text(text)
+    expect(page.locator(".defects img[src]")).to_have_count(5)
+    expect(page.locator("polygon").last).to_have_attribute("points", "40,60 69,60 69,79")
+
+    def redness(x, y):
+        seen = cv2.imdecode(np.frombuffer(page.locator(".stage").screenshot(), np.uint8), cv2.IMREAD_COLOR)
+        zoom = seen.shape[1] / 300
+        blue, _, red = seen[round(seen.shape[0] / 2 + (y - 100) * zoom), round(x * zoom)].tolist()
+        return red - blue
+
+    assert (redness(78, 78) > 50, redness(200, 150)) == (True, 0)
+    page.get_by_label("Heat map").uncheck()
+    page.reload()
+    expect(page.locator(".heat image[href]")).to_have_count(1)
+    assert redness(78, 78) == 0
+
+    line.send(line.shoot(defects=[], anomaly=0.6))
+    expect(page.locator(".anomaly:not(.over)")).to_have_text("anomaly 0.60")
+    assert (page.locator("polygon").count(), page.locator(".defects").is_visible()) == (0, False)
+    assert page.title() == "surface-edge"
 
 
 def test_a_pass_never_outlives_its_camera_or_its_station(serve, page):

@@ -17,6 +17,7 @@ from edge_runtime.outputs.modbus.registers import (
     PART_NUMBER,
     SWAP,
     Flag,
+    defect_registers,
     part_registers,
     read_request,
     result_registers,
@@ -118,6 +119,7 @@ class Handshake:
         if valid:
             shown = (failed or held)[0]
             registers += [*result_registers(shown.result, self.numbers, self._line.recipes, cameras), *shown.part]
+            registers += defect_registers(shown.result, self.numbers)
         return registers
 
     def _answer(self, request: object, part: Sequence[int], future: Future[Outcome]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import IntFlag
 
 from edge_runtime.line.contract import Request
+from edge_runtime.line.defect_words import count_defects
 from edge_runtime.outputs.settings import Numbers
 from edge_runtime.results import Result, Roughness
 
@@ -13,6 +14,7 @@ CONTROL, RECIPE, PART_NUMBER, PART_TEXT, INPUTS = 0, 1, 2, 4, 20
 SWAP = 2  # A bit of CONTROL, beside the trigger's.
 TEXT_BYTES = 2 * (INPUTS - PART_TEXT)
 STATUSES = {"ok": 1, "unknown": 2, "not_inspected": 3}
+_MOST = 2**15 - 1  # It fits a signed register too.
 
 
 class Flag(IntFlag):
@@ -55,6 +57,17 @@ def result_registers(result: Result, numbers: Numbers, recipes: Sequence[str], c
         numbers.grades.get(roughness.grade or "", 0),
         *divmod(_scaled(roughness.ra_um, 1000, 2**31 - 1), 2**16),
     ]
+
+
+def defect_registers(result: Result, numbers: Numbers) -> list[int]:
+    """The details are the first defect's, which is one that failed the part if any did."""
+    count = count_defects(result)
+    registers = [int(count is not None), min(count or 0, _MOST), _scaled(result.anomaly, 1000, _MOST)]
+    if result.defects:
+        first = result.defects[0]
+        registers.append(numbers.labels.get(first.label or "", 0))
+        registers += [word for value in (first.area, *first.box) for word in divmod(value, 2**16)]
+    return registers
 
 
 def _position(name: str | None, names: Sequence[str]) -> int:

@@ -19,6 +19,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from edge_galleries.errors import InputError
 from edge_runtime.inspector import Inspector
 from edge_runtime.line.contract import Line, Outcome, Shot
+from edge_runtime.line.defect_words import defect_labels
 from edge_runtime.outputs.faults import LOSS_SHOWS_S, Faults
 from edge_runtime.outputs.modbus.handshake import Handshake
 from edge_runtime.outputs.modbus.numbers import extend_numbers, missing, normalised, read_numbers
@@ -53,6 +54,11 @@ class _Server(ModbusTcpServer):
         return _Connection(self, None, None, None)
 
 
+def _names(inspector: Inspector) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Defects are numbered among the labels, so an older station that shares the file can still read it."""
+    return tuple(dict.fromkeys((*inspector.labels, *defect_labels(inspector)))), inspector.grades
+
+
 class Modbus:
     name = "modbus"
 
@@ -80,7 +86,7 @@ class Modbus:
     def expect(self, inspector: Inspector) -> None:
         if not self._settings.numbers:
             with contextlib.suppress(OSError):  # The numberer meets it too, and reports it.
-                self._extend(inspector.labels, inspector.grades)
+                self._extend(*_names(inspector))
 
     def __enter__(self) -> "Modbus":
         fixed = self._settings.numbers
@@ -105,11 +111,12 @@ class Modbus:
         if (shot.result.age_ms or 0) <= self._settings.max_age_ms:
             return shot
         self._faults.report("late", "Results are older than max_age_ms, so they read as not_inspected.", LOSS_SHOWS_S)
-        return Shot(replace(shot.result, status="not_inspected", verdict="fail", confidence=None, roughness=None), None)
+        blank = replace(shot.result, confidence=None, roughness=None, anomaly=None, defects=None)
+        return Shot(replace(blank, status="not_inspected", verdict="fail"), None)
 
     def _number(self) -> None:
         """Again and again, so that a number that could not be saved is given once it can be."""
-        labels, grades = self._line.inspector.labels, self._line.inspector.grades
+        labels, grades = _names(self._line.inspector)
         if not (unnumbered := missing(self._handshake.numbers, labels, grades)):
             self._faults.clear("numbers")
         elif self._settings.numbers:

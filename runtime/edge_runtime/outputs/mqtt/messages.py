@@ -3,6 +3,7 @@
 import json
 import urllib.parse
 
+from edge_runtime.line.defect_words import first_defect
 from edge_runtime.outputs.settings import MqttSettings
 from edge_runtime.results import Result
 
@@ -10,6 +11,7 @@ from edge_runtime.results import Result
 def result_topic(settings: MqttSettings, result: Result) -> str:
     fields = {
         "camera": result.camera,
+        "defect": first_defect(result),
         "label": result.top_k[0].label if result.top_k and result.status == "ok" else None,
         "part": result.part,
         "recipe": result.recipe,

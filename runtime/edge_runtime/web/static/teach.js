@@ -1,6 +1,6 @@
 // The dialog in which an operator teaches a rejected frame. It is joined to view.js, and uses its functions.
 
-const lesson = { frame: null, labels: [], version: null };
+const lesson = { frame: null, labels: [], good: [], version: null };
 
 async function askTeacher(path, options) {
   const response = await fetch(path, { headers: credentials(), ...options }).catch(() => {
@@ -18,10 +18,11 @@ function lessonStep(step, note = "") {
   write(document, "#teach-note", note);
 }
 
-// A mistyped label would make a class, so the button says which it will be.
+// A mistyped label would make a class, and a good one lets the frame's marks pass, so the button says which it is.
 function nameTheButton() {
-  const label = byId("teach-label").value.trim().normalize();
-  write(document, "#teach-go", label && !lesson.labels.includes(label) ? "Make a new class" : "Add to this class");
+  const label = byId("teach-label").value.trim().replace(/\s+/g, " ").normalize();
+  const known = lesson.good.includes(label) ? "Add as free of defects" : "Add to this class";
+  write(document, "#teach-go", label && !lesson.labels.includes(label) ? "Make a new class" : known);
 }
 
 async function openLesson(frame, why) {
@@ -34,9 +35,9 @@ async function openLesson(frame, why) {
   lessonStep("opening");
   byId("teach").showModal();
   try {
-    const { picture, labels } = await askTeacher(`teach?frame=${frame}`);
+    const { picture, labels, good } = await askTeacher(`teach?frame=${frame}`);
     if (lesson.frame !== frame) return;
-    lesson.labels = labels;
+    Object.assign(lesson, { labels, good });
     set(byId("teach-picture"), "src", picture);
     byId("teach-labels").replaceChildren(...labels.map((label) => new Option("", label)));
     lessonStep("choosing");

@@ -58,7 +58,7 @@ function why({ state, fault, result, last }) {
   return `${last.part ? `Part ${last.part}` : "The last one"} ${ending} ${ago(last.age_s)}.`;
 }
 
-// Each is its class, its box in the frame's pixels, and its words.
+// Each is its class, its box in the frame's pixels, its words, and perhaps an outline to draw in place of the box.
 function marksOf(result, region) {
   const tiles = result.tiles ?? [], roughest = result.roughness?.roughest;
   const names = tiles.map((tile) => (tile.status === "ok" ? tile.top_k?.[0].label : tile.status.replace("_", " ")));
@@ -69,6 +69,7 @@ function marksOf(result, region) {
     region && ["region", region],
     ...tiles.map((tile, index) => odd[index] && ["tile odd", tile.box, names[index]]),
     roughest && ["roughest", roughest.box, `roughest: ${roughest.grade}`],
+    ...defectMarks(result),
   ].filter(Boolean);
 }
 
@@ -85,14 +86,17 @@ function drawMarks(svg, size, marks) {
     for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
     return element;
   };
-  for (const [kind, [x, y, width, height], words] of marks) {
-    add("rect", { class: `${kind} edge`, x, y, width, height });
-    add("rect", { class: kind, x, y, width, height });
+  for (const [kind, [x, y, width, height], words, outline] of marks) {
+    const [shape, place] = outline ? ["polygon", { points: outline.join(" ") }] : ["rect", { x, y, width, height }];
+    add(shape, { class: `${kind} edge`, ...place });
+    add(shape, { class: kind, ...place });
     if (!words) continue;
     const across = x > size[0] / 2 ? { x: x + width - letter / 2, "text-anchor": "end" } : { x: x + letter / 2 };
-    const down = kind === "roughest" ? y + height - letter / 2 : y + 1.3 * letter;
+    const beside = y > 1.5 * letter ? y - letter / 2 : Math.min(y + height + 1.2 * letter, size[1] - letter / 2);
+    const down = { roughest: y + height - letter / 2, defect: beside }[kind] ?? y + 1.3 * letter;
     add("text", { ...across, y: down, "font-size": letter }).textContent = words;
   }
+  svg.append(...svg.querySelectorAll("text"));  // Above every line.
 }
 
 function drawSurface(article, result, patches) {
@@ -130,8 +134,9 @@ function drawCamera(article, camera, region) {
   const result = camera.result ?? {};
   const broken = camera.state === "lost" || camera.state === "stopped";
   const old = broken || (camera.state === "waiting" && !camera.fps);
+  const flawed = camera.defects.length && "flawed";
   set(article, "data-tone", tone);
-  set(article, "class", listed([old && "old", broken && "broken", word.length > 7 && "wordy"], " "));
+  set(article, "class", listed([old && "old", broken && "broken", word.length > 7 && "wordy", flawed], " "));
   set(article.querySelector(".verdict path"), "d", icon);
   write(article, ".word", word);
   write(article, ".why", why(camera));
@@ -144,7 +149,9 @@ function drawCamera(article, camera, region) {
   const taken = result.time && `from ${clock.format(new Date(result.time))}`;
   write(article, ".note", !camera.picture ? "No picture" : old ? listed(["Old picture", taken], ", ") : "");
   drawMarks(article.querySelector(".marks"), camera.size, marksOf(result, region));
+  drawHeat(article, camera, result.anomaly);
   drawSurface(article, result, camera.patches);
+  drawDefects(article.querySelector(".defects"), result, camera.defects);
   drawRoughness(article.querySelector(".roughness"), result.roughness);
 }
 
@@ -163,7 +170,10 @@ function drawReject(item, reject, several) {
 function draw(state) {
   const shown = [...state.cameras, ...state.rejects].map((each) => each.picture);
   const patches = state.cameras.flatMap((camera) => camera.patches.flatMap((pair) => [pair.window, pair.patch]));
-  pictures = new Map([...shown, ...patches].filter(Boolean).map((id) => [id, state.pictures[id] ?? pictures.get(id)]));
+  const cards = state.cameras.flatMap((camera) => camera.defects.flatMap((card) => [card.picture, ...card.matches]));
+  const ids = [...shown, ...patches, ...cards, ...state.cameras.map((camera) => camera.heat)].filter(Boolean);
+  pictures = new Map(ids.map((id) => [id, state.pictures[id] ?? pictures.get(id)]));
+  if (state.cameras.some((camera) => camera.result?.anomaly !== undefined)) byId("heat-switch").hidden = false;
 
   const count = state.cameras.length;
   set(byId("cameras"), "class", ["one", "one", "two"][count] ?? "many");
