@@ -26,7 +26,7 @@ class _Image(msgspec.Struct):
 
 class _Category(msgspec.Struct):
     id: int | str
-    name: str | int = ""
+    name: str | int | None = None
 
 
 class _File(msgspec.Struct):

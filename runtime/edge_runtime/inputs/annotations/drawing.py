@@ -1,5 +1,6 @@
 """What every format is read into: the marks on one image, painted once its size is known."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from edge_runtime.inputs.names import as_text
 
 MAX_REGIONS = 10_000
 MAX_BOX_PIXELS = 1_000_000_000  # Of all one image's regions together, which take a byte a pixel.
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]")  # Labels are printed on terminals.
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def as_label(name: object) -> str:
         name = [key for key, ticked in name.items() if ticked]
     if isinstance(name, list):
         name = ", ".join(map(str, name))
-    return "" if name is None or name is False else " ".join(as_text("yes" if name is True else str(name)).split())
+    text = "" if name is None or name is False else "yes" if name is True else as_text(str(name))
+    return " ".join(_CONTROLS.sub(" ", text).split())
 
 
 def as_notes(attributes: Mapping[str, object]) -> dict[str, str]:

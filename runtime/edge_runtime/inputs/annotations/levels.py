@@ -29,17 +29,16 @@ def find_levels(pixels: np.ndarray, lossy: bool) -> Levels:
             raise ShapeError("is a JPEG too faint to tell defects from its noise; save it as PNG")
         return _soft(pixels, strength, True)
     inside = strength > 0
-    weights = 65536 ** np.arange(pixels.shape[2], dtype=np.int64)
     painted = pixels[inside]
     if (painted == painted[0]).all():
         return Levels(inside.view(np.uint8), painted[:1])
-    _, first, which = np.unique(painted @ weights, return_index=True, return_inverse=True)
+    _, first, which = np.unique(_packed(painted), return_index=True, return_inverse=True)
     values, ranks = painted[first], np.zeros(inside.shape, np.float32)
     order = np.argsort(values.sum(axis=1), kind="stable")
     ranks[inside] = np.argsort(order)[which] + 1
     if strength.max() <= LEAST_SOFT or pixels.itemsize > 2 or _is_crisp(ranks, inside, int(strength.max())):
         return Levels(ranks.astype(np.int32), values[order])
-    return _soft(pixels, strength, _is_rippled(strength))
+    return _soft(pixels, strength, False)
 
 
 def _is_crisp(ranks: np.ndarray, inside: np.ndarray, peak: int) -> bool:
@@ -53,20 +52,18 @@ def _is_crisp(ranks: np.ndarray, inside: np.ndarray, peak: int) -> bool:
     return count <= _FEW_CLASSES or np.mean(overlooked == 0) >= 0.5 or count == peak < 200 or 255 < count == peak
 
 
-def _is_rippled(strength: np.ndarray) -> bool:
-    """A soft edge only falls away, and JPEG leaves faint bumps beyond it."""
-    neighbours = cv2.dilate(strength, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))
-    return strength.itemsize == 1 and np.count_nonzero((strength > neighbours) & (strength < LEAST_SOFT)) >= 16
-
-
-def _soft(pixels: np.ndarray, strength: np.ndarray, rippled: bool) -> Levels:
-    peak, ripple = int(strength.max()), rippled * _RIPPLE * min(pixels.shape[2], 2)
+def _soft(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> Levels:
+    peak, spread = int(strength.max()), _spread(pixels)
+    # A soft edge only falls away. JPEG leaves faint bumps beyond it, and a photo has them everywhere.
+    bumps = strength[strength > cv2.dilate(strength, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))]
+    clean = (spread <= 1) | (strength <= peak // 64) | (strength == peak)
+    if np.count_nonzero(bumps > _APART * peak) > 0.005 * strength.size and clean.mean() < 0.35:
+        raise ShapeError("looks like a photo, not a mask: little of it is black or of one flat colour")
+    rippled = lossy or (pixels.itemsize == 1 and int(np.count_nonzero(bumps < LEAST_SOFT)) >= 16)
     calm = cv2.medianBlur(pixels, 3).reshape(pixels.shape) if rippled else pixels
-    flat, dark = _spread(calm) <= ripple, strength <= _APART * peak
-    if np.mean(flat | dark) < 0.25:
-        raise ShapeError("looks like a photo, not a mask: hardly any of it is black or of one flat colour")
-    flat &= ~dark
-    values = _plateaus(calm[flat], _APART * peak)
+    flat = _spread(calm) <= _RIPPLE * min(pixels.shape[2], 2) if rippled else spread == 0
+    flat &= _strongest(calm) > _APART * peak
+    values = _plateaus(calm[flat], _APART * peak, 12 if rippled else 1)
     if not 0 < len(values) <= _FEW_CLASSES:
         values = pixels[strength == peak][:1]
     elif values.max() < 0.7 * peak:  # The strongest class is too thin to be flat anywhere.
@@ -81,20 +78,29 @@ def _soft(pixels: np.ndarray, strength: np.ndarray, rippled: bool) -> Levels:
     return Levels(numbers * (strength > full[numbers] / 2), values, strength > 0.75 * full[numbers], rippled)
 
 
-def _plateaus(flat: np.ndarray, apart: float) -> np.ndarray:
+def _plateaus(flat: np.ndarray, apart: float, least: int) -> np.ndarray:
     """The commonest value, then the commonest of those unlike it, and so on until there are too many."""
-    values, counts = np.unique(flat[:: 1 + len(flat) // 100_000].astype(np.int64), axis=0, return_counts=True)
-    values, found = values[np.argsort(-counts, kind="stable")], []
+    _, first, counts = np.unique(_packed(flat), return_index=True, return_counts=True)
+    values, found = flat[first].astype(np.int64), list[np.ndarray]()
     while len(values) and len(found) <= _FEW_CLASSES:
-        found.append(values[0])
-        values = values[np.abs(values - values[0]).max(axis=1) > apart]
+        distance = np.abs(values - (value := values[counts.argmax()])).max(axis=1)
+        if counts[distance <= apart / 2].sum() >= least and all(
+            np.abs(value - each).max() > 1.3 * apart for each in found
+        ):
+            found.append(value)
+        values, counts = values[distance > apart], counts[distance > apart]
     return np.array(found)
+
+
+def _packed(values: np.ndarray) -> np.ndarray:
+    """One number for each row of channels."""
+    return values @ 65536 ** np.arange(values.shape[1], dtype=np.int64)
 
 
 def _nearest(pixels: np.ndarray, values: np.ndarray) -> np.ndarray:
     numbers, least = np.ones(pixels.shape[:2], np.uint8), np.full(pixels.shape[:2], np.inf, np.float32)
     for number, value in enumerate(values.astype(np.float32), 1):
-        distance = np.abs(pixels - value).sum(axis=2)
+        distance = sum(np.abs(pixels[..., channel] - each) for channel, each in enumerate(value))
         numbers[distance < least] = number
         np.minimum(least, distance, out=least)
     return numbers

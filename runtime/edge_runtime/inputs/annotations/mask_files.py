@@ -3,7 +3,6 @@
 import struct
 import zlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,8 +11,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape
 from edge_runtime.inputs import formats
 from edge_runtime.inputs.annotations.drawing import check_size
-from edge_runtime.inputs.images import ImageFile, read_file
-from edge_runtime.inputs.names import as_text
+from edge_runtime.inputs.images import ImageFile
 
 _VOC_VOID = (224, 224, 192)  # The band that Pascal VOC draws round each object.
 
@@ -26,8 +24,7 @@ class MaskPixels:
     palette: np.ndarray | None = None  # (256, 3) RGB, where `values` are its indices
 
 
-def read_mask(path: Path, size: Shape) -> MaskPixels:
-    data, name = read_file(path), as_text(path)
+def decode_mask(data: bytes, name: str, size: Shape) -> MaskPixels:
     image = ImageFile(data, name)
     check_size(image.size, size, name)
     if data.startswith(formats.PNG_MAGIC) and data[25] == 3:

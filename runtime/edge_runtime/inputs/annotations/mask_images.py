@@ -12,8 +12,9 @@ from edge_runtime.defects.region import Region
 from edge_runtime.inputs.annotations.class_names import ClassNames, Colour, Names
 from edge_runtime.inputs.annotations.drawing import MAX_REGIONS, Drawing, check_size, limited
 from edge_runtime.inputs.annotations.levels import Levels, find_levels
-from edge_runtime.inputs.annotations.mask_files import MaskPixels, read_mask
+from edge_runtime.inputs.annotations.mask_files import MaskPixels, decode_mask
 from edge_runtime.inputs.annotations.painting import ShapeError
+from edge_runtime.inputs.images import read_file
 from edge_runtime.inputs.names import as_text
 
 _SPECK = 4  # Pixels.
@@ -27,11 +28,14 @@ class MaskImage(Drawing):
     classes: ClassNames = field(default_factory=ClassNames)
 
     def regions(self, size: Shape, label: str | None = None) -> list[Region]:
-        return _regions(read_mask(self.file, size), as_text(self.file), self.classes.beside(self.file), label)
+        name = as_text(self.file)
+        return _regions(decode_mask(read_file(self.file), name, size), name, self.classes.beside(self.file), label)
 
 
-def mask_regions(mask: np.ndarray, size: Shape) -> list[Region]:
-    """From booleans, whole numbers or probabilities: (height, width), or BGR or BGRA with channels last."""
+def mask_regions(mask: np.ndarray | bytes, size: Shape) -> list[Region]:
+    """From an image file's bytes, or booleans, whole numbers or probabilities: (height, width), BGR or BGRA."""
+    if isinstance(mask, bytes):
+        return _regions(decode_mask(mask, "The mask", size), "The mask", Names(), None)
     if not isinstance(mask, np.ndarray) or mask.dtype.kind not in "buif":
         raise InputError("The mask must be a file, or a numpy array of booleans or numbers.")
     if mask.ndim < 2 or mask.shape[2:] not in ((), (1,), (3,), (4,)):

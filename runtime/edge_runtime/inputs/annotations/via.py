@@ -14,6 +14,7 @@ from edge_runtime.defects.region import Region
 from edge_runtime.inputs.annotations import painting
 from edge_runtime.inputs.annotations.drawing import Drawing, Mark, as_label, as_notes, reading
 from edge_runtime.inputs.annotations.painting import Piece, ShapeError, points_of
+from edge_runtime.inputs.names import natural_key
 
 # Users name their own attributes, so these say which one is the class, and which never is.
 _CLASS = ("label", "class", "defect", "defect type", "defect_type", "category", "type", "name")
@@ -48,7 +49,9 @@ class _Image(msgspec.Struct):
     file_attributes: dict[str, Any] = {}
 
     def drawn(self) -> list[_Region]:
-        return list(filter(None, self.regions.values() if isinstance(self.regions, dict) else self.regions))
+        if isinstance(self.regions, list):
+            return list(filter(None, self.regions))
+        return list(filter(None, map(self.regions.get, sorted(self.regions, key=natural_key))))
 
 
 class _Attribute(msgspec.Struct):

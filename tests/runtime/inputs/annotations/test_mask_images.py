@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data
 
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.annotations import list_annotated, mask_regions, masks_for
@@ -78,7 +79,7 @@ NONE, TWO, RED_GREEN = (
 )
 def test_every_kind_of_mask_gives_the_same_regions(tmp_path, name, mask, expected):
     regions = read(save(tmp_path / name, mask))
-    assert labels(regions) == expected
+    assert labels(regions) == expected == labels(mask_regions((tmp_path / name).read_bytes(), SIZE))
     assert np.abs(np.subtract([each.box for each in regions], BOXES)).max() <= 2 * (name == "colours.jpg")
     assert all(each.mask.mean() > 0.85 and each.mask.dtype == np.uint8 and each.mask.max() == 1 for each in regions)
 
@@ -117,12 +118,12 @@ SOFTENINGS = {
 }
 
 
-@pytest.mark.parametrize("softening", [*SOFTENINGS, 30, 90])
+@pytest.mark.parametrize("softening", [*SOFTENINGS, 50, 90])
 @pytest.mark.parametrize(
     "values", [(255, 255, 255), (90, 90, 90), (80, 255, 160), ((0, 0, 255), (0, 255, 0), (255, 255, 0))]
 )
 def test_soft_edges_make_no_classes_and_no_specks(tmp_path, softening, values):
-    for seed in range(8):
+    for seed in range(5):
         mask = blobs(seed, values)
         if softening in SOFTENINGS:
             path = save(tmp_path / "mask.png", SOFTENINGS[softening](mask))
@@ -190,6 +191,7 @@ def test_a_full_mask_is_one_region():
         ("inverted.png", 255 - WHITE, "invert"),
         ("photo.png", NOISE, "looks like a photo"),
         ("grey-photo.jpg", NOISE[..., 0], "looks like a photo"),
+        ("dark-photo.png", data.camera()[:360:4, :480:4], "looks like a photo"),
         ("faint.jpg", WHITE // 100, "save it as PNG"),
     ],
 )

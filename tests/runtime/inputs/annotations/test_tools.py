@@ -71,6 +71,7 @@ PATCH = base64.b64encode(cv2.imencode(".png", np.ones((10, 20), np.uint8))[1]).d
         coco({"segmentation": [], "bbox": BOX}),
         coco({"segmentation": {"size": SIZE, "counts": SQUARE_RUNS}}),
         labelme({"points": SQUARE}),
+        labelme({"points": SQUARE, "label": " \x1b[32mcrack\x1b[0m\0"}),
         labelme({"points": [[30, 15], [10, 5]], "shape_type": "rectangle"}),
         labelme({"points": [[10.4, 5], [29.4, 14]], "shape_type": "mask", "mask": PATCH}),
         via(VIA_SQUARE),
