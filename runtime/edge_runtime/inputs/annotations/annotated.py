@@ -113,7 +113,7 @@ def _of_rows(masks: Masks, rows: Sequence[Photo], size: Shape) -> list[Region]:
         notes = dict(region.notes)
         for column in rows[0].notes:
             if cells := [row.notes[column] for row in about if row.notes[column]]:
-                notes[column] = "; ".join(dict.fromkeys(cells))
+                notes[column] = as_text("; ".join(dict.fromkeys(cells)))
         regions.append(replace(region, label=label, notes=notes))
     return regions
 
@@ -153,4 +153,4 @@ def _photo(drawing: Drawing, file: Path, name: str, top: Path) -> Photo:
     label = as_label(plain[-1]) if plain and isinstance(drawing, MaskImage) else ""
     split = next(filter(None, map(split_named, name.split("/")[:-1] if drawing.listed else folders)), None)
     copy = _ROBOFLOW_COPY.fullmatch(as_text(file.stem))
-    return Photo(file, name, label, copy[1] if copy else None, split, place=as_text(drawing.file), mask=drawing.file)
+    return Photo(file, name, label, copy[1] if copy else None, split, place=as_text(drawing.file))

@@ -24,6 +24,7 @@ class Masks:
     def __init__(self, path: Path, classes: ClassNames | None = None) -> None:
         self.path, self._classes = path, classes or ClassNames()
         self._lock = threading.Lock()
+        self._by_photo: dict[Path, list[Drawing]] = {}
         self._loaded: tuple[list[Entry], Index[Entry]] | str | None = None
 
     def __call__(self, image: Path | None, size: Shape, label: str | None = None) -> list[Region]:
@@ -38,6 +39,8 @@ class Masks:
             return entries[0][0]  # A detector's results for one photo, whose name has no number to disagree.
         if image is None:
             raise InputError(f"{name} holds {len(entries)} images, and a frame has no file name to choose one by.")
+        if len(exact := self._by_photo.get(image.absolute(), [])) == 1:
+            return exact[0]
         like = [(each, photo if photo and os.path.isfile(photo) else None) for each, photo in index.like(image.name)]  # noqa: PTH113
         # Data sets repeat names from folder to folder, so a photo that is there to compare decides.
         found = [each for each, photo in like if photo and _is_same(photo, image)]
@@ -72,6 +75,9 @@ class Masks:
             entries = read_data_set(self.path)
         else:
             entries = [(each, locate(self.path, each.image)) for each in read_annotations(self.path, self._classes)]
+        for each, photo in entries:
+            if photo:
+                self._by_photo.setdefault(photo.absolute(), []).append(each)
         named = [(_name(each, photo), (each, photo)) for each, photo in entries]
         return entries, Index(named, any(each.by_id for each, _ in entries))
 
