@@ -17,7 +17,7 @@ _SIDE = 160
 _HEAT_SIDE = 192  # The browser smooths it.
 # Blue, green, red and opacity at each score. Good surface comes close to 1, and stays clear.
 _SCORES = (0.85, 0.99, 1.01, 1.5)
-_COLOURS = np.array([(255, 200, 80, 0), (255, 200, 80, 50), (0, 190, 255, 85), (30, 30, 255, 120)])
+_COLOURS = np.array([(255, 200, 80, 0), (255, 200, 80, 50), (0, 200, 255, 85), (30, 30, 255, 125)])
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ def heat_picture(heats: Sequence[Heat], size: tuple[int, int]) -> Picture | None
             # Where cells outnumber pixels, interpolation alone could step over a hot one.
             reach = np.ones(np.ceil(np.divide(heat.cells.shape, part.shape)).astype(int), np.uint8)
             np.maximum(part, cv2.resize(cv2.dilate(heat.cells, reach), part.shape[::-1]), out=part)
-    colours = np.dstack([np.interp(scores, _SCORES, channel) for channel in _COLOURS.T]).astype(np.uint8)
+    steps = (*_SCORES[:-1], max(_SCORES[-1], scores.max()))  # Or a strong defect would be one flat patch.
+    colours = np.dstack([np.interp(scores, steps, channel) for channel in _COLOURS.T]).astype(np.uint8)
     return Picture(colours, width * height)
 
 
