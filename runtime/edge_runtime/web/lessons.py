@@ -6,7 +6,7 @@ import io
 import json
 import logging
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
 import msgspec
@@ -78,7 +78,8 @@ class Lessons:
 
 async def _run(root: Path, kept: Kept, label: str) -> dict[str, Any]:
     result, pipe, data = kept.result, asyncio.subprocess.PIPE, io.BytesIO()
-    name = f"{name_hint((result.camera or '')[-40:])}-{name_hint(result.time or '')}.png".lstrip("-")
+    camera = PureWindowsPath(result.camera or "frame").name  # A folder's path must not get into the bundle.
+    name = f"{name_hint(camera)}-{name_hint(result.time or '')}.png".lstrip("-")
     data.write(json.dumps([str(root), label, name, result.bit_depth]).encode() + b"\n")
     await asyncio.to_thread(np.save, data, kept.pixels)
     command = (sys.executable, "-c", _PROGRAM, *map(str, sys.path))

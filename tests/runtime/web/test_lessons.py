@@ -40,15 +40,16 @@ def test_it_needs_the_token_and_the_stations_own_page(serve):
 
 def test_the_whole_frame_is_stored_without_loss_and_a_mistake_gets_a_sentence(serve, tmp_path):
     root = shutil.copytree(ROOT / "tests/stored/format-1/bundle", tmp_path / "bundle")
-    line = serve(teach=True)
+    line = serve(["/srv/plant/top"], teach=True)
     line.inspector = Inspector(root, engine="onnxruntime")
     pixels = stripes(700, 900) + np.random.default_rng(1).integers(0, 20, (700, 900, 3), np.uint8)
-    frame = reject(line, pixels)
+    frame = reject(line, pixels, camera="/srv/plant/top")
     refused = teach(line, frame, "LEVEL")
     assert (refused.status, "'level'" in refused.json["error"]) == (400, True)
     taught, bundle = teach(line, frame, "level").json, open_bundle(root)
     (addition,) = bundle.manifest.additions
     assert (taught["version"], addition.label) == (bundle.version, "level")
+    assert addition.name.startswith("top-20")
     assert any("level" in each for each in taught["effect"])
     assert np.array_equal(cv2.imread(str(root / addition.original)), pixels)
 
