@@ -47,9 +47,8 @@ def sift(crops):
     The contrast threshold is OpenCV's, 0.04, and not the paper's 0.3, which leaves most of these crops no keypoint.
     """
     detector = cv2.SIFT_create(nfeatures=20)
-    found = {
-        row: own for row, crop in enumerate(crops) if (own := detector.detectAndCompute(crop, None)[1]) is not None
-    }
+    described = (detector.detectAndCompute(crop, None) for crop in crops)
+    found = {row: own for row, (keypoints, own) in enumerate(described) if keypoints}
     distances = np.full((len(crops), len(crops)), np.inf)
     if found:
         everything = unit(np.concatenate(list(found.values())))

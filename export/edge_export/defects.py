@@ -35,7 +35,7 @@ from edge_runtime.sampling import spread
 from edge_runtime.shapes import shape_with_area
 
 _CALIBRATION_INPUTS = {"pooled": 48, "crops": 3}
-_LEAST_SIDE, _LEAST_CELLS = 112, 8
+_LEAST_SIDE, _LEAST_CELLS = 196, 8
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from edge_galleries.defect_settings import DefectSettings, Method
 PLAIN, LEARNED, JOINED = DefectSettings(), DefectSettings(learned=True), DefectSettings(learned=True, looks=True)
 WITH_LOOKS = "looks_"  # Starts the names of the arrays for regions that have a look. The rest serve the others.
 _WORTH_A_LOOK = 0.01  # Of mAP. A look costs a network call, which is fifty times the features.
-# The queries are one another's matches, so their errors go together and the noise is larger than it seems. Without
-# this part of the gain taken off, one store of pure noise in seven left the plain form.
-_DISCOUNT = 0.3
+# In standard errors. The queries are one another's matches, so the noise is larger than it seems: with two, one store
+# of pure noise in seven left the plain form. Of the two learned forms, the cheaper wins if it is within one.
+_OVER_PLAIN, _OVER_LEARNED = 3, 1
 
 
 def fit_defects(known: Known, method: Method = "auto") -> tuple[DefectSettings, Arrays]:
@@ -30,7 +30,7 @@ def fit_settings(known: Known, settings: DefectSettings) -> Arrays:
 
 
 def choose_settings(known: Known) -> DefectSettings:
-    """The plain form, the learned metric, or that with looks: each only for a gain beyond noise over the simpler."""
+    """The plain form, the learned metric, or that with looks: each only for a cross-validated gain."""
     known = fitted_part(known)
     asked = askable(known)
     if not asked.any() or not np.ptp(known.labels):
@@ -40,13 +40,14 @@ def choose_settings(known: Known) -> DefectSettings:
     def merits(settings: DefectSettings) -> np.ndarray:
         return cross_validate(known, folds, asked, lambda _: settings).mean(axis=1)
 
-    def beats_plain(own: np.ndarray) -> bool:
-        return judge.beyond_noise(own - plain - _DISCOUNT * judge.mean(own - plain))
+    def clear(gains: np.ndarray, errors: float) -> bool:
+        """Whether the mean gain is over this many standard errors. The judge asks for two, so the mean is moved."""
+        return judge.beyond_noise(gains + (2 / errors - 1) * judge.mean(gains))
 
     plain, learned = merits(PLAIN), merits(LEARNED)
     if known.looks is not None and judge.mean(learned) <= 1 - _WORTH_A_LOOK:
         joined = merits(JOINED)
         gains = joined - learned
-        if beats_plain(joined) and judge.beyond_noise(gains) and judge.mean(gains) >= _WORTH_A_LOOK:
+        if clear(joined - plain, _OVER_PLAIN) and clear(gains, _OVER_LEARNED) and judge.mean(gains) >= _WORTH_A_LOOK:
             return JOINED
-    return LEARNED if beats_plain(learned) else PLAIN
+    return LEARNED if clear(learned - plain, _OVER_PLAIN) else PLAIN

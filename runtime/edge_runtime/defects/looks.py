@@ -38,7 +38,9 @@ def looks_of(network: Network, crops: Iterable[Crop]) -> np.ndarray:
 def _look(network: Network, pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     image = resize(pixels, network.model.shapes[0])
     image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
-    cells = network.run(0, {"image": image[None]})["feature_map"][0]
+    outputs = network.run(0, {"image": image[None]})
+    # A user's own ONNX file may have no feature map. Its whole-image vector is then a map of one cell.
+    cells = outputs["feature_map"][0] if "feature_map" in outputs else outputs["embedding"][None]
     cover = cv2.resize(mask.astype(np.float32), cells.shape[1::-1], interpolation=cv2.INTER_AREA)
     look = unit(np.tensordot(cover, cells, 2))
     if not np.isfinite(look).all():

@@ -30,6 +30,11 @@ def test_a_look_is_the_mean_of_the_cells_under_the_mask():
     assert looks_of(MeanColours(), [crop, grey]) == pytest.approx(expected, abs=0.1)
 
 
+def test_an_embedder_with_no_feature_map_gives_its_whole_image_vector():
+    network = SimpleNamespace(model=MeanColours.model, run=lambda *_: {"embedding": np.array([[0.6, 0.8]])})
+    assert looks_of(network, [(np.eye(9, dtype=np.uint8),) * 2])[0] == pytest.approx([0.6, 0.8], abs=1e-3)
+
+
 def test_a_crop_is_bounded_and_keeps_a_hairline_on_its_pixels():
     line = cv2.line(np.zeros((1500, 2000), np.uint8), (0, 0), (1999, 1499), 1)
     pixels, mask = crop_of(255 * line, Region((0, 0, 2000, 1500), line))
