@@ -15,7 +15,7 @@ from edge_export.graphs import TorchSource
 from edge_export.modules import Crops, cut_crops
 from edge_export.probe_images import probe_images
 from edge_runtime import Inspector
-from paper_method import milliseconds
+from peers_timing import timed
 
 ROUNDS = 10
 
@@ -35,7 +35,7 @@ def main(bundle, checkpoint=None):
 
     count = len(one_at_a_time(image))
     works = one_at_a_time, lambda image: network.run(0, {"image": image})
-    times = [[milliseconds(work, image) for work in works] for _ in range(ROUNDS)]
+    times = [[timed(work, image)[1] for work in works] for _ in range(ROUNDS)]
     theirs, ours = map(statistics.median, zip(*times, strict=True))
     print(f"{count} crops: torch on {device} {theirs:.1f} ms; {network} ({network.engine.describe()}) {ours:.1f} ms")
     print(f"{theirs / ours:.1f} times faster")

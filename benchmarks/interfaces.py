@@ -1,0 +1,126 @@
+"""Milliseconds a frame through Python, files, a camera and HTTP, from 200 pixels to 20 megapixels.
+
+Usage: python benchmarks/interfaces.py BUNDLE PHOTOS [BUNDLE PHOTOS]...
+
+A bundle may hold any features. Its PHOTOS, an image, a folder or a table, are of its own kind but not in its gallery.
+They are cut or mirrored to each size, and saved as JPEG files and as a Motion JPEG video, which is the camera.
+
+Python and HTTP are timed from a call to its result. Files and the camera are timed from one result of `edge-run` to
+the next, so reading ahead counts in their favour. Each figure is the mean, and p99 in brackets. Over fewer than a
+hundred frames, p99 is near the slowest. interfaces_growth.py times export, add and sync.
+"""
+
+import http.client
+import itertools
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge_runtime import Inspector
+from edge_runtime.inputs.listing import list_inputs
+from edge_runtime.machine import processor_name
+from edge_runtime.sampling import spread
+from line_rig import EdgeRun, free_port, was_inspected
+from peers_timing import frame_of, print_table, timed
+
+SIZES = (200, 200), (1440, 1080), (5472, 3648)
+PHOTOS, CELL_MS, FEWEST, MOST = 3, 1000, 3, 100
+
+
+def save_frames(folder, photos, size):
+    files = [folder / f"{size[0]}-{number}.jpg" for number in range(len(photos))]
+    for file, photo in zip(files, photos, strict=True):
+        cv2.imwrite(str(file), frame_of(photo, *size))
+    return files
+
+
+def save_video(path, files, size):
+    """The files' own bytes are its frames, so the camera has the same pixels to decode."""
+    writer = cv2.VideoWriter(
+        str(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"MJPG"), 25, size, [cv2.VIDEOWRITER_PROP_RAW_VIDEO, 1]
+    )
+    for file in files:
+        writer.write(np.fromfile(file, np.uint8)[None])
+    writer.release()
+    return path
+
+
+def by_call(answer, inputs):
+    """Here and in `by_command`, the first frame is a warm-up: the results and the milliseconds of the others."""
+    results, times = zip(*(timed(answer, each) for each in inputs), strict=True)
+    return results[1:], times[1:]
+
+
+def by_command(bundle, *arguments):
+    command = [Path(sys.executable).with_name("edge-run"), "--bundle", bundle, *arguments]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
+        heard = [(line, time.perf_counter()) for line in process.stdout]
+        if process.wait() > 1:
+            log.seek(0)
+            sys.exit(log.read().decode())
+    return [json.loads(line) for line, _ in heard[1:]], 1000 * np.diff([clock for _, clock in heard])
+
+
+def by_http(port, files):
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def post(body):
+        connection.request("POST", "/inspect", body)
+        return json.load(connection.getresponse())
+
+    return by_call(post, map(Path.read_bytes, files))
+
+
+def is_serving(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def cell(results, times):
+    refused = sum(not was_inspected(result) for result in results)
+    return f"{np.mean(times):.1f} ({np.percentile(times, 99):.1f})" + (f", {refused} not inspected" if refused else "")
+
+
+def measure(bundle, source, folder):
+    inspector, port = Inspector(bundle), free_port()
+    inspector.warm()
+    photos = [cv2.imread(str(file)) for file in spread(list_inputs([source])[0], PHOTOS)]
+
+    def inspect(frame):
+        return {"status": inspector.inspect(frame).status}
+
+    with EdgeRun(bundle, folder, serve={"port": port}) as server:
+        server.until(lambda: is_serving(port))
+        for size in SIZES:
+            distinct = save_frames(folder, photos, size)
+            count = int(np.clip(CELL_MS / timed(inspect, distinct[0])[1], FEWEST, MOST))
+            files = list(itertools.islice(itertools.cycle(distinct), 1 + count))
+            arrays = {file: cv2.imread(str(file)) for file in distinct}
+            runs = [
+                by_call(inspect, map(arrays.get, files)),
+                by_call(inspect, files),
+                by_command(bundle, *files),
+                by_command(bundle, "--camera", save_video(folder / "camera.avi", files, size)),
+                by_http(port, files),
+            ]
+            yield bundle.resolve().name, "{}×{}".format(*size), count, *itertools.starmap(cell, runs)
+
+
+def main(*paths):
+    rows = []
+    for bundle, source in zip(paths[::2], paths[1::2], strict=True):
+        with tempfile.TemporaryDirectory() as folder:
+            rows += measure(bundle, source, Path(folder))
+    print(processor_name())
+    print_table(("Bundle", "Frame", "Frames", "Python, array", "Python, file", "Files", "Camera", "HTTP"), rows)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
