@@ -6,7 +6,7 @@ import io
 import json
 import logging
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
 import msgspec
@@ -26,7 +26,16 @@ log = logging.getLogger(__name__)
 _PICTURE_AREA = 800 * 600
 _LONGEST_S = 600  # It may have to wait for a sync or an export that holds the bundle.
 # A process of its own takes no turns at Python's lock with the line, and gives its memory back.
-_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from edge_runtime.web.teacher import main; main()"
+# It gives way before its imports: they take a while, and the threads that they start would keep their priority.
+_PROGRAM = """
+import sys
+sys.path[:] = sys.argv[1:]
+import os
+if hasattr(os, "nice"):
+    os.nice(10)
+from edge_runtime.web.teacher import main
+main()
+"""
 
 
 class _Lesson(msgspec.Struct, forbid_unknown_fields=True):
@@ -44,7 +53,9 @@ class Lessons:
     async def open(self, request: web.Request) -> web.Response:
         kept = self._allowed().open(request.query.get("frame", ""))
         picture = await asyncio.to_thread(lambda: Picture(kept.pixels, _PICTURE_AREA, kept.result.bit_depth).url)
-        return answer({"picture": picture, "labels": self._line.inspector.labels})
+        inspector = self._line.inspector
+        good = inspector.surfaces.gallery.good if inspector.surfaces else ()
+        return answer({"picture": picture, "labels": inspector.labels, "good": good})
 
     async def teach(self, request: web.Request) -> web.Response:
         shelf = self._allowed()
@@ -67,7 +78,8 @@ class Lessons:
 
 async def _run(root: Path, kept: Kept, label: str) -> dict[str, Any]:
     result, pipe, data = kept.result, asyncio.subprocess.PIPE, io.BytesIO()
-    name = f"{name_hint((result.camera or '')[-40:])}-{name_hint(result.time or '')}.png".lstrip("-")
+    camera = PureWindowsPath(result.camera or "frame").name  # A folder's path must not get into the bundle.
+    name = f"{name_hint(camera)}-{name_hint(result.time or '')}.png".lstrip("-")
     data.write(json.dumps([str(root), label, name, result.bit_depth]).encode() + b"\n")
     await asyncio.to_thread(np.save, data, kept.pixels)
     command = (sys.executable, "-c", _PROGRAM, *map(str, sys.path))
