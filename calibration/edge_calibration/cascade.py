@@ -13,10 +13,10 @@ from edge_calibration.projection import Scatter
 from edge_calibration.recogniser import Answers
 from edge_calibration.unknown import COLOUR_MARGIN, class_spacings
 from edge_galleries.arrays import Arrays, softmax
-from edge_galleries.settings import ColourSetting, Screening
+from edge_galleries.settings import ColourSetting, ProjectionSetting, Screening
 
 _ANSWER = ("scores", "confidence", "novelty")
-_SHRINKAGE = 0.4
+_SHRINKAGE = ProjectionSetting().shrinkage
 _FAR = 2.0  # In spacings. It stands for any greater distance among the cues.
 
 
@@ -31,10 +31,10 @@ class Guesses:
     anomaly: None = None  # A gallery that finds defects has no first stage.
 
     @classmethod
-    def pick(cls, parts: Sequence["Guesses"], row: int) -> "Guesses":
-        """That row of each."""
+    def join(cls, parts: Sequence["Guesses"], rows: slice = slice(None)) -> "Guesses":
+        """Those rows of each."""
         scores, chance, novelty, sure = (
-            np.array([getattr(each, name)[row] for each in parts]) for name in (*_ANSWER, "sure")
+            np.concatenate([getattr(each, name)[rows] for each in parts]) for name in (*_ANSWER, "sure")
         )
         return cls(scores, chance, novelty, sure)
 
@@ -67,6 +67,8 @@ def fit_first_stage(gallery: Gallery) -> Arrays:
     offsets, dim = scatter.offsets * np.sqrt(len(scatter.offsets)), len(scatter.within)
     shrunk = (1 - _SHRINKAGE) * scatter.within + (_SHRINKAGE * scatter.within.trace() / dim + 1e-9) * np.eye(dim)
     weights = np.linalg.solve(shrunk, offsets.T)
+    # Fewer photos give larger weights. At one length, a margin from cross-validation holds for the final fit too.
+    weights /= np.sqrt(np.square(weights).sum() / len(offsets)) + 1e-9
     colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
     return {
         "weights": weights.astype(np.float32),
@@ -98,12 +100,18 @@ class FirstStage:
         return distances
 
     def guess(self, wholes: np.ndarray, colours: np.ndarray, screening: Screening) -> Guesses:
-        logits = self.logits(wholes)
+        logits = self.logits(wholes) / screening.temperature
         distances = self.distances(wholes, colours, logits.argmax(axis=1))
-        scores = softmax(logits / screening.temperature)
+        scores = softmax(logits)
         chance = confidence(first_cues(scores, distances, self._sizes), screening.confidence)
-        sure = (chance >= screening.least_confidence) & (distances <= screening.most_distance)
+        sure = (margins_of(logits) >= screening.least_margin) & (distances <= screening.most_distance)
         return Guesses(scores, chance, distances / screening.unknown_threshold, sure)
+
+
+def margins_of(logits: np.ndarray) -> np.ndarray:
+    """(queries,): the log-odds of the first class against the second."""
+    top = np.partition(logits, -2, axis=1)
+    return top[:, -1] - top[:, -2]
 
 
 def first_cues(scores: np.ndarray, distances: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:

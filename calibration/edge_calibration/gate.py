@@ -41,7 +41,7 @@ def judge_variant(validation: Validation, given: Mapping[int, Features]) -> Verd
 
 def _failure(validation: Validation, given: Mapping[int, Features], distance: float) -> str | None:
     if distance > MOST_DRIFT:
-        return _too_far(distance)
+        return too_far(distance)
     trial = validation.choosing
     if trial is None:
         return None if distance < _NEGLIGIBLE_DRIFT else "there are too few photos to show that it is as good as FP32"
@@ -70,11 +70,11 @@ def judge_grader(stored: Arrays, given: Arrays, settings: GradingSettings) -> Ve
     changed = float(np.abs(before - after).sum(axis=1).mean() / 2)
     shift = float(np.abs(stored["scores"][:, -1] - given["scores"][:, -1]).mean()) if settings.grades.limits else 0
     if distance > MOST_DRIFT:
-        return Verdict(distance, _too_far(distance))
+        return Verdict(distance, too_far(distance))
     if changed > MOST_LOSS:
         return Verdict(distance, f"it would change {changed:.1%} of the grades")
     return Verdict(distance, f"it moves Ra by {shift:.1%}" if shift > _MOST_RA_SHIFT else None)
 
 
-def _too_far(distance: float) -> str:
+def too_far(distance: float) -> str:
     return f"its vectors have cosine {1 - distance:.3f} to FP32's, and {1 - MOST_DRIFT} is needed"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from edge_calibration.metrics import Accuracy
 from edge_calibration.report import Report
 from edge_calibration.splits import sample_rows
-from edge_export.cascade import add_cascade
+from edge_export.cascade import add_cascade, wants_cascade
 from edge_export.graphs import Source
 from edge_export.models import store_model
 from edge_export.precisions import Precisions
@@ -91,7 +91,8 @@ def export_gallery(
     draft = Manifest(view=view, models={EMBEDDER: model}, recognition=recognition, edits=tuple(replay.edits))
     notes = list(_notes(photos, source))
     report = build_report(Bundle(writer.root, draft), recognition, division, validation, variants, intake, notes)
-    report = add_cascade(writer, report, source, validation, division.plan, cascade)
+    if wants_cascade(writer, source, model, cascade):
+        report = add_cascade(writer, report, validation, division.plan, inputs, precision, asked=bool(cascade))
     return report, [*replay.done, *replay.warnings]
 
 

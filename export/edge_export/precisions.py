@@ -44,13 +44,14 @@ class Precisions:
     exam: Exam
     inputs: Sequence[Sequence[Arrays]]  # For each shape.
     accuracy: Callable[[Network], Accuracy | None] | None = None  # For the report.
+    recipes: Sequence[Recipe] = RECIPES
 
     def add(self, asked: Precision | None, insist: bool = True) -> tuple[Model, list[VariantRow]]:
         """The model with each variant that passed, and a row of the report for each that was tried."""
         variants, rows = [self.fp32.variant], [self._row(self.fp32, "kept")]
         self.fp32.unload()
         dropped = False
-        for recipe in RECIPES:
+        for recipe in self.recipes:
             unasked = asked is None and not (recipe.slow_on_crops and self.fp32.model.patches == "crops")
             if (unasked or asked == recipe.precision) and recipe.version():
                 log.info("Making the %s variant.", recipe.name)

@@ -85,7 +85,7 @@ class Screening(Stored, frozen=True):
 
     temperature: float
     confidence: tuple[float, ...]
-    least_confidence: float
+    least_margin: float  # The log-odds of the first class against the second.
     most_distance: float
     unknown_threshold: float  # The unit of the novelty that it gives. It calls no frame unknown.
     share: float  # Of the cross-validation photos, which it answered.

@@ -13,9 +13,11 @@ from edge_galleries.manifest import Recognition
 from edge_galleries.settings import Screening
 from edge_runtime.canvas import Canvas
 from edge_runtime.engines.choice import AUTO, choose
+from edge_runtime.engines.gate import DeviceGate
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.untimed import load_like
 from edge_runtime.gallery.first_stage import small_vector, stored_vectors
+from edge_runtime.gallery.first_stage_gating import FirstStageExam
 from edge_runtime.gallery.loading import class_numbers
 
 
@@ -25,7 +27,7 @@ class Screen:
 
     @classmethod
     def load(
-        cls, bundle: Bundle, gallery: Recognition, large: Network, engine: str, before: "Screen | None"
+        cls, bundle: Bundle, gallery: Recognition, large: Network, engine: str, precision: str, before: "Screen | None"
     ) -> "Screen | None":
         """None if the gallery has no first stage, or it is at rest. It shares the engine of the one `before`."""
         if not ((cascade := gallery.cascade) and cascade.screening and cascade.arrays):
@@ -34,7 +36,8 @@ class Screen:
         if before and before.network.model == model:
             network = before.network
         else:  # On the embedder's engine where it can be, since two engines' threads would fight over the cores.
-            network = load_like(large, model, engine, AUTO, partial(choose, bundle, model))
+            load = partial(choose, bundle, model, gate=DeviceGate(bundle, FirstStageExam(gallery, cascade.screening)))
+            network = load_like(large, model, engine, precision if precision == "fp32" else AUTO, load)
         entry = Entry("first-stage", [photo.vectors[cascade.model] for photo in gallery.photos])
         wholes = entry.get(partial(stored_vectors, bundle, gallery.photos))["wholes"]
         labels = class_numbers(gallery.photos, gallery.labels)
@@ -43,7 +46,7 @@ class Screen:
 
     def pass_all_on(self) -> None:
         """For timing the gallery's own photos, of which it would be far surer than of any frame."""
-        self.screening = replace(self.screening, least_confidence=np.inf)
+        self.screening = replace(self.screening, least_margin=np.inf)
 
     def embed(self, canvases: list[Canvas]) -> np.ndarray:
         return np.array([small_vector(self.network, canvas) for canvas in canvases])

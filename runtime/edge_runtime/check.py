@@ -11,7 +11,7 @@ from edge_runtime.engines.choice import ENGINES, TIMINGS, Gate, candidates, why_
 from edge_runtime.engines.contract import EngineError, installed_version
 from edge_runtime.engines.gate import GATES, DeviceGate
 from edge_runtime.engines.gpu import gpu_name
-from edge_runtime.engines.network import Network
+from edge_runtime.gallery.first_stage_gating import FirstStageExam
 from edge_runtime.gallery.gating import GalleryExam
 from edge_runtime.machine import processor_name
 from edge_runtime.roughness.gating import WindowExam
@@ -44,11 +44,10 @@ def check_bundle(root: Path, engine: str) -> Iterator[str]:
         if gate and (model := bundle.manifest.model_of(part)):
             yield f"Bundle {bundle.version}: {model.name}, {model.patches}"
             yield from _check_model(bundle, model, engine, gate)
-        if isinstance(part, Recognition) and part.cascade:
-            small = bundle.manifest.models[part.cascade.model]
-            state = "" if part.cascade.screening else ", which is at rest"
-            yield f"Bundle {bundle.version}: {small.name}, the first stage{state}"
-            yield from _check_model(bundle, small, engine, Network.load_all)
+        if isinstance(part, Recognition) and (cascade := part.cascade) and cascade.screening:
+            small = bundle.manifest.models[cascade.model]
+            yield f"Bundle {bundle.version}: {small.name}, the first stage"
+            yield from _check_model(bundle, small, engine, DeviceGate(bundle, FirstStageExam(part, cascade.screening)))
 
 
 def _check_model(bundle: Bundle, model: Model, engine: str, gate: Gate) -> Iterator[str]:

@@ -53,7 +53,7 @@ class Surfaces:
             network = choose(bundle, bundle.manifest.models[gallery.model], engine, precision, gate)
             announce(network, engine)
         self.network = network
-        self.screen = Screen.load(bundle, gallery, network, engine, before)
+        self.screen = Screen.load(bundle, gallery, network, engine, precision, before)
         self.recogniser = load_recogniser(bundle, gallery)
         self._quality = Quality(gallery.photos)
         self._explainer = Explainer(bundle, gallery, self.recogniser, top_k, pictures)

@@ -101,7 +101,7 @@ def measure_recognition(
     def answers(rows: list[int], view: int = 0) -> Answers:
         joined = Evidence.join([evidence[row][view] for row in rows])
         large = weigh(joined, recognition.settings, surfaces.recogniser.class_sizes)
-        return Guesses.pick([guessed[row] for row in rows], view).over(large) if guessed else large
+        return Guesses.join([guessed[row] for row in rows], slice(view, view + 1)).over(large) if guessed else large
 
     labels = np.array([numbers[read[row].label] for row in known])
     disturbed = {name: answers(known, view) for view, name in enumerate(changes, 1)}

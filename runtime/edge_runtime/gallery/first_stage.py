@@ -1,7 +1,6 @@
 """A cascade's share of a gallery: the small network's vectors of its photos, and the classifier fitted to them."""
 
 from collections.abc import Sequence
-from dataclasses import replace as with_fields
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas, resize
 from edge_runtime.engines.contract import WrongAnswersError
 from edge_runtime.engines.network import Network
+from edge_runtime.gallery.loading import class_numbers
 from edge_runtime.progress import track
 
 SMALL = "small"  # Its name among a bundle's models.
@@ -48,19 +48,19 @@ def stored_vectors(store: Store, photos: Sequence[StoredPhoto]) -> Arrays:
     return {"wholes": np.array([unpack(store.read(photo.vectors[SMALL]))["vector"] for photo in photos], np.float32)}
 
 
-def small_gallery(store: Store, photos: Sequence[StoredPhoto], gallery: Gallery) -> Gallery:
-    """The same photos as `gallery`, with the small network's vectors and no windows."""
-    pairs = zip(stored_vectors(store, photos)["wholes"], gallery.features, strict=True)
-    return with_fields(gallery, features=[Features(own, np.empty(0), np.empty(0), each.colour) for own, each in pairs])
+def small_gallery(store: Store, recognition: Recognition) -> Gallery:
+    """With the small network's vectors, and no windows."""
+    photos, fitted, none = recognition.photos, unpack(store.read(recognition.arrays)), np.empty(0)
+    pairs = zip(stored_vectors(store, photos)["wholes"], photos, strict=True)
+    features = [Features(whole, none, none, np.array(photo.colour)) for whole, photo in pairs]
+    return Gallery(features, class_numbers(photos, recognition.labels), fitted["groups"], fitted["alike"])
 
 
-def with_cascade(
-    writer: Writer, recognition: Recognition, gallery: Gallery, folds: Sequence[Fold], large: Answers | None
-) -> Recognition:
+def with_cascade(writer: Writer, recognition: Recognition, folds: Sequence[Fold], large: Answers | None) -> Recognition:
     """With its first stage fitted, or at rest where it would not pay. `large` answers for the folds' queries."""
     cascade = Cascade(SMALL)
     if large and len(recognition.photos) <= MOST_PHOTOS:
-        small = small_gallery(writer, recognition.photos, gallery)
+        small = small_gallery(writer, recognition)
         if screening := choose_screening(small, folds, large, recognition.settings):
             cascade = Cascade(SMALL, screening, writer.put("arrays", "npz", pack(fit_first_stage(small))))
     return replace(recognition, cascade=cascade)

@@ -111,7 +111,7 @@ def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recogni
         right, rows = _marks(gallery, folds, answers), queries_of(folds)
         recognition = _store(writer, photos, gallery, settings, right, 0 if choose else turnover)
         if before.cascade:
-            recognition = with_cascade(writer, recognition, gallery, folds, answers)
+            recognition = with_cascade(writer, recognition, folds, answers)
     marks = (right[own][right[own] != _UNASKED] for own in rows_by(labels))
     return Refit(
         recognition,
