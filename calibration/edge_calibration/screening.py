@@ -1,13 +1,13 @@
 """Choosing by cross-validation which frames a cascade's first stage may answer, so that next to nothing is lost."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from edge_calibration.cascade import FirstStage, Guesses, first_cues, fit_first_stage, margins_of
 from edge_calibration.confidence import confidence, fit_confidence, fit_logistic
-from edge_calibration.features import Gallery, colours_of
+from edge_calibration.features import Gallery, colours_of, rows_by
 from edge_calibration.gate import MOST_LOSS
 from edge_calibration.metrics import balanced_weights
 from edge_calibration.recogniser import Answers
@@ -18,17 +18,13 @@ from edge_galleries.settings import Screening, Settings
 
 EXPECTED_LOSS = 0.0075  # Of macro accuracy, by a forecast that errs on the high side.
 LEAST_QUERIES = 200  # With fewer, so small a loss cannot be seen.
-_MOST_SLIPS = 0.04  # How many more strangers may pass, as a share of those that pass the large model.
+_MOST_CLASS_LOSS = 0.03  # Of any one class's photos, and one photo more.
+_MOST_HANDS = 10  # Classes are left out one at a time, or in so many sets.
+_MOST_SLIPS = 0.05  # How many more strangers may pass, as a share of those that pass the large model.
 _LEAST_SHARE = 0.3  # Below this, the small network costs about as much time as it saves.
 _NEAR_SHARES = (0.9, 0.75, 0.5)  # The shares of known photos that may count as clearly like the gallery.
 _TEMPERATURES = 2.0 ** np.arange(-12, 0, 0.5)
 _LEAST_CHANCE = 1e-3
-
-
-@dataclass(frozen=True)
-class _Asked:
-    logits: np.ndarray  # (queries, classes)
-    distances: np.ndarray  # (queries,) to the first class
 
 
 def choose_screening(gallery: Gallery, folds: Sequence[Fold], large: Answers, settings: Settings) -> Screening | None:
@@ -39,27 +35,32 @@ def choose_screening(gallery: Gallery, folds: Sequence[Fold], large: Answers, se
     labels, sizes = gallery.labels[queries_of(folds)], np.bincount(gallery.labels)
     if len(labels) < LEAST_QUERIES or len(sizes) < 2 or not has_measured_spacings(gallery):
         return None
-    known, strangers = _ask(gallery, folds, settings)
-    if not len(usual := known.distances[np.isfinite(known.distances)]):
+    asked = [_ask(_stage(gallery[fold.reference], settings), gallery[fold.queries]) for fold in folds]
+    logits, distances = map(np.concatenate, zip(*asked, strict=True))
+    if not len(usual := distances[np.isfinite(distances)]):
         return None
-    temperature = min(_TEMPERATURES.tolist(), key=lambda each: _surprise(softmax(known.logits / each), labels))
-    right, large_right = (each.argmax(axis=1) == labels for each in (known.logits, large.scores))
-    weights = fit_confidence(first_cues(softmax(known.logits / temperature), known.distances, sizes), right)
+    temperature = min(_TEMPERATURES.tolist(), key=lambda each: _surprise(softmax(logits / each), labels))
+    right, large_right = (each.argmax(axis=1) == labels for each in (logits, large.scores))
+    weights = fit_confidence(first_cues(softmax(logits / temperature), distances, sizes), right)
     threshold = max(unknown_threshold(usual, settings.unknown_rate), 0.1)
 
-    margins, strangers_margins = (margins_of(each.logits / temperature) for each in (known, strangers))
-    shares = balanced_weights(labels)
+    margins, shares = margins_of(logits / temperature), balanced_weights(labels)
     # Few photos are lost, so a count of them is mostly luck. A curve through them all sets the bar, and it checks that.
     expected = shares * (_by_margin(margins, large_right & ~right) - _by_margin(margins, right & ~large_right))
-    counted = shares * (1.0 * large_right - right)
-    caught = _without_own(large.distances, labels, np.inf).min(axis=1) > settings.unknown_threshold
+    lost = 1.0 * large_right - right
+    # Gains on a common class must not pay for a rare defect that is missed.
+    classes = [(own, 1 + _MOST_CLASS_LOSS * len(own)) for own in rows_by(labels)]
+    strange_margins, strange_distances = _as_strangers(gallery, queries_of(folds), settings)
+    is_own = np.arange(len(sizes)) == labels[:, None]
+    caught = np.where(is_own, np.inf, large.distances).min(axis=1) > settings.unknown_threshold
 
     def within(radius: float) -> Screening:
-        near, slips = known.distances <= radius, caught & (strangers.distances <= radius)
+        near, slips = distances <= radius, caught & (strange_distances <= radius)
         bar = max(
             _first_over(margins[near], expected[near], EXPECTED_LOSS),
-            _first_over(margins[near], counted[near], MOST_LOSS),
-            _first_over(strangers_margins[slips], np.ones(slips.sum()), _MOST_SLIPS * (~caught).sum()),
+            _first_over(margins[near], (shares * lost)[near], MOST_LOSS),
+            *(_first_over(margins[own], lost[own] * near[own], most) for own, most in classes),
+            _first_over(strange_margins[slips] / temperature, np.ones(slips.sum()), _MOST_SLIPS * (~caught).sum()),
         )
         sure = margins[near & (margins > bar)]
         # Even where no photo was a close call, it answers none closer than validation has seen.
@@ -75,30 +76,35 @@ def cross_guess(
     gallery: Gallery, folds: Sequence[Fold], settings: Settings, screening: Screening, wholes: np.ndarray
 ) -> Guesses:
     """For the folds' queries, from their rows of `wholes`: the gallery's own vectors, or another precision's."""
-    asked = zip(_stages(gallery, folds, settings), folds, strict=True)
+    asked = ((_stage(gallery[fold.reference], settings), fold) for fold in folds)
     colours = colours_of(gallery.features)
     return Guesses.join([each.guess(wholes[fold.queries], colours[fold.queries], screening) for each, fold in asked])
 
 
-def _stages(gallery: Gallery, folds: Sequence[Fold], settings: Settings) -> Iterator[FirstStage]:
-    for reference in (gallery[fold.reference] for fold in folds):
-        yield FirstStage(fit_first_stage(reference), reference.wholes, reference.labels, settings.colour)
+def _stage(gallery: Gallery, settings: Settings) -> FirstStage:
+    return FirstStage(fit_first_stage(gallery), gallery.wholes, gallery.labels, settings.colour)
 
 
-def _ask(gallery: Gallery, folds: Sequence[Fold], settings: Settings) -> list[_Asked]:
-    """Each query as it is, and as the stranger that it would be if the gallery lacked its class."""
-    known: list[tuple[np.ndarray, np.ndarray]] = []
-    strangers: list[tuple[np.ndarray, np.ndarray]] = []
-    for stage, fold in zip(_stages(gallery, folds, settings), folds, strict=True):
-        queries = gallery[fold.queries]
-        logits = stage.logits(queries.wholes)
-        for asked, each in ((known, logits), (strangers, _without_own(logits, queries.labels, -np.inf))):
-            asked.append((each, stage.distances(queries.wholes, colours_of(queries.features), each.argmax(axis=1))))
-    return [_Asked(*map(np.concatenate, zip(*asked, strict=True))) for asked in (known, strangers)]
+def _ask(stage: FirstStage, queries: Gallery) -> tuple[np.ndarray, np.ndarray]:
+    """The (queries, classes) logits, and each query's distance to its first class."""
+    logits = stage.logits(queries.wholes)
+    return logits, stage.distances(queries.wholes, colours_of(queries.features), logits.argmax(axis=1))
 
 
-def _without_own(values: np.ndarray, labels: np.ndarray, instead: float) -> np.ndarray:
-    return np.where(np.arange(values.shape[1]) == labels[:, None], instead, values)
+def _as_strangers(gallery: Gallery, rows: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The margins and distances of those photos, each from a classifier that never met its class.
+
+    Hiding the class from one that did would flatter it, for it has learned to tell that class from the others.
+    """
+    margins, distances = np.zeros((2, len(rows)))
+    hands = gallery.labels % _MOST_HANDS
+    for hand in np.unique(hands[rows]):
+        rest, asked = gallery[np.flatnonzero(hands != hand)], hands[rows] == hand
+        classes, labels = np.unique(rest.labels, return_inverse=True)
+        rest = replace(rest, labels=labels, alike=None if rest.alike is None else rest.alike[classes])
+        logits, distances[asked] = _ask(_stage(rest, settings), gallery[rows[asked]])
+        margins[asked] = margins_of(logits) if len(classes) > 1 else np.inf
+    return margins, distances
 
 
 def _surprise(scores: np.ndarray, labels: np.ndarray) -> float:

@@ -1,11 +1,12 @@
 """The two steps that every edit and every replay share: embedding new photos, and fitting the gallery again."""
 
+import logging
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import FORMAT, Manifest, Model, Recognition, StoredPhoto, View
+from edge_galleries.manifest import FORMAT, Cascade, Manifest, Model, Recognition, StoredPhoto, View
 from edge_galleries.writer import Writer
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.onnx_runtime import OnnxRuntime
@@ -14,6 +15,8 @@ from edge_runtime.gallery.fitting import Refit, refit_gallery
 from edge_runtime.gallery.intake import MOST_CLASSES, MOST_PHOTOS, Original
 from edge_runtime.gallery.jitter import add_new_jitter
 from edge_runtime.gallery.vectors import add_vectors
+
+log = logging.getLogger(__name__)
 
 
 def embedded(
@@ -47,6 +50,8 @@ def refitted(
         small = manifest.models[before.cascade.model]
         photos = add_small_vectors(writer, Network(writer, small, small.variants[0], OnnxRuntime), photos)
     refit = refit_gallery(writer, photos, before)
+    if before.cascade and before.cascade.screening and refit.recognition.cascade == Cascade(before.cascade.model):
+        log.warning("The first stage is no longer safe, so every frame now takes the large model, and longer.")
     return replace(draft_over(manifest), recognition=refit.recognition), refit
 
 
