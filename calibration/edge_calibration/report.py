@@ -115,7 +115,7 @@ def _defect_lines(report: Report) -> Iterator[str]:
     counts = f"{store.count} defect(s) in {len(store.labels)} class(es)"
     yield f"Bundle {report.manifest.id[:8]}: {counts}, searched by {describe_search(store.settings)}."
     if own.scores and len(store.labels) > 1:
-        plain = f" The plain form has {own.plain.mean:.3f}." if own.plain else ""
+        plain = f" The plain form has {own.plain.mean:.3f}." if own.plain and store.settings.learned else ""
         yield f"Cross-validated mAP {own.scores.mean:.3f}, the mean of @1, 5, 10, 15 and 20.{plain}"
     else:
         yield "The search could not be validated. It takes two classes, and defects of several photos or parts."

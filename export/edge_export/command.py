@@ -7,7 +7,7 @@ import typer
 
 from edge_galleries.defect_settings import Distance
 from edge_galleries.errors import InputError
-from edge_galleries.settings import Settings
+from edge_galleries.settings import AnomalySetting, Settings
 from edge_runtime.commands.console import (
     BitDepthOption,
     EngineOption,
@@ -45,7 +45,7 @@ def export(
     ] = None,
     false_alarms: Annotated[
         float, typer.Option(help="With --good, the share of good frames that may show a defect.")
-    ] = 0.02,
+    ] = AnomalySetting().false_alarms,
     out: Annotated[Path, typer.Option(help="The bundle to write.")] = Path("bundle"),
     patches: Annotated[Literal["auto", "pooled", "crops"], typer.Option(help="How to get patch vectors.")] = "auto",
     precision: Annotated[

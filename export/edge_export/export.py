@@ -19,7 +19,7 @@ from edge_galleries.cache import forget_unused
 from edge_galleries.defect_settings import Distance
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Manifest, Patches, Precision, View
-from edge_galleries.settings import Settings
+from edge_galleries.settings import AnomalySetting, Settings
 from edge_galleries.writer import writing
 from edge_runtime.defects.replay import plan_defects
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
@@ -42,7 +42,7 @@ def export_bundle(
     defects: PathLike | None = None,
     plain: Distance | None = None,
     good: Sequence[str] = (),
-    false_alarms: float = 0.02,
+    false_alarms: float = AnomalySetting().false_alarms,
     view: View = View(),
     patches: Patches | None = None,
     precision: Precision | None = None,
@@ -81,9 +81,8 @@ def export_bundle(
         view = replace(view, bit_depth=marked.bits or view.bit_depth)
         if listed:
             source = source or load_source()
-            options = {"good": good, "false_alarms": false_alarms} if good else {}
             report, replayed = export_gallery(
-                writer, source, listed, view, patches, precision, unknown_rate, wanted, **options
+                writer, source, listed, view, patches, precision, unknown_rate, wanted, good, false_alarms
             )
         else:
             waiting = plan_replay(writer, wanted, {}, view)

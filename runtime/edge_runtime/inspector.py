@@ -3,8 +3,8 @@
 import copy
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -15,55 +15,27 @@ from edge_galleries.bundle import Bundle, Store, open_bundle
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Box, Grading, Recognition, Shape, View
 from edge_runtime.canvas import Canvas, decode_for
-from edge_runtime.defects.region import Region
 from edge_runtime.engines.choice import AUTO
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.untimed import load_like
 from edge_runtime.inputs.camera import Camera, CameraLostError
 from edge_runtime.inputs.depth import BitDepth
 from edge_runtime.inputs.images import ImageFile, check_frame, read_file
-from edge_runtime.inputs.listing import list_inputs
 from edge_runtime.inputs.names import as_text
 from edge_runtime.insight import Insight
+from edge_runtime.job import Job
+from edge_runtime.marking import NO_MASK, Mask, list_marked, marked_regions
 from edge_runtime.prefetch import prefetch
 from edge_runtime.recognition import Surfaces
 from edge_runtime.results import Result
-from edge_runtime.roughness.grader import Grader, Windows
+from edge_runtime.roughness.grader import Grader
 from edge_runtime.view import describe, region_box, tile_boxes
 
 if TYPE_CHECKING:  # The code for defects is loaded only where a bundle needs it, so that the others start sooner.
     from edge_runtime.defects.matching import Matcher
-    from edge_runtime.inputs.annotations import Masks
 
 PathLike = str | os.PathLike[str]
 Image = PathLike | bytes | np.ndarray
-Mask = PathLike | np.ndarray | Callable[[Path | None, Shape], list[Region]] | None
-_NO_USE_FOR_MASKS = "The bundle has no defects to compare a mask with. Export it with --defects, or add some."
-_NO_MASK = (
-    "The frame has no mask, and this bundle cannot find defects without one. Give --mask or a table with a mask "
-    "column, or export with --gallery and --good."
-)
-
-
-@dataclass
-class Job:
-    """A frame on its way through the pipeline. It goes no further once it has a `reason`."""
-
-    source: str
-    frame: int | None = None
-    reason: str | None = None
-    bit_depth: int | None = None
-    canvases: list[Canvas] = field(default_factory=list)
-    windows: Windows | str = ""
-    regions: list[Region] | None = None  # Those of its mask, if it has one.
-    pixels: Callable[[], np.ndarray] = field(init=False, repr=False)  # All of it in 8 bits, for the defects.
-    insight: Insight = field(default_factory=Insight)
-    stage_ms: dict[str, float] = field(default_factory=dict)
-    clock: float = field(default_factory=time.perf_counter)
-
-    def finished(self, stage: str) -> None:
-        started, self.clock = self.clock, time.perf_counter()
-        self.stage_ms[stage] = 1000 * (self.clock - started)
 
 
 class Inspector:
@@ -166,7 +138,7 @@ class Inspector:
         for network in self.networks:
             network.load_all()
 
-    def inspect(self, frame: Image, source: str | None = None, *, mask: Mask = None) -> Result:
+    def inspect(self, frame: Image, source: str | None = None, *, mask: Mask | None = None) -> Result:
         """A file, its bytes, or an array as OpenCV gives it: BGR or grey, 8 or 16 bits. `mask` marks its defects."""
         return self.finish(self.prepare(frame, source, mask=mask))
 
@@ -180,25 +152,10 @@ class Inspector:
 
     def inspect_all(self, *paths: PathLike, mask: PathLike | None = None) -> Iterator[Result]:
         """Images, folders and tables, in order. It reads ahead, so it is faster than calling `inspect` on each."""
-        sources = [(pairs, self.new_depth(peers=[file for file, _ in pairs])) for pairs in self.listed(paths, mask)]
+        listed = list_marked(paths, mask, bool(self.matcher))
+        sources = [(pairs, self.new_depth(peers=[file for file, _ in pairs])) for pairs in listed]
         inputs = ((file, None, depth, masks) for pairs, depth in sources for file, masks in pairs)
         return map(self.finish, prefetch(lambda each: self.prepare(*each), inputs))
-
-    def listed(
-        self, paths: Sequence[PathLike], mask: PathLike | None = None
-    ) -> "list[list[tuple[Path, Masks | None]]]":
-        """The files of each source with their masks. `mask` goes before a table's, which only defects need."""
-        given = [Path(path) for path in paths]
-        if not self.matcher:
-            if mask is not None:
-                raise InputError(_NO_USE_FOR_MASKS)
-            return [[(file, None) for file in files] for files in list_inputs(given)]
-        from edge_runtime.inputs.annotations import list_masked, masks_for
-
-        if mask is None:
-            return list_masked(given)
-        masks = masks_for(Path(mask))
-        return [[(file, masks) for file in files] for files in list_inputs(given)]
 
     def watch(self, camera: Camera) -> Iterator[Result]:
         """A result for each frame until the camera ends. If it fails, the last is `not_inspected`."""
@@ -210,7 +167,9 @@ class Inspector:
         except CameraLostError as error:
             yield self.finish(Job(camera.name, number, reason=str(error)))
 
-    def prepare(self, frame: Image, source: str | None = None, depth: BitDepth | None = None, mask: Mask = None) -> Job:
+    def prepare(
+        self, frame: Image, source: str | None = None, depth: BitDepth | None = None, mask: Mask | None = None
+    ) -> Job:
         """All that needs no engine: reading, cutting and resizing."""
         path = Path(frame) if isinstance(frame, str | os.PathLike) else None
         job, depth = Job(source or (as_text(path) if path else "frame")), depth or self._depth
@@ -224,10 +183,10 @@ class Inspector:
                 job.pixels = (lambda: pixels) if pixels.shape[:2] == size else cache(cast(ImageFile, image).decode)
             job.finished("read")
             if mask is not None:
-                job.regions = self._marked(mask, path, size)
+                job.regions = marked_regions(mask, path, size, bool(self.matcher))
                 job.finished("mask")
             elif not (self.surfaces or self.grader):
-                raise InputError(_NO_MASK)
+                raise InputError(NO_MASK)
             if self.surfaces:
                 shapes = self.surfaces.network.model.shapes
                 job.canvases = [Canvas.of(pixels, shapes, size, box) for box in tile_boxes(self.view, size)]
@@ -239,14 +198,6 @@ class Inspector:
             job.reason = str(error)
             job.finished("refuse")
         return job
-
-    def _marked(self, mask: Mask, path: Path | None, size: Shape) -> list[Region]:
-        if not self.matcher:
-            raise InputError(_NO_USE_FOR_MASKS)
-        from edge_runtime.inputs.annotations import mask_regions, masks_for
-
-        mask = masks_for(Path(mask)) if isinstance(mask, str | os.PathLike) else mask
-        return mask(path, size) if callable(mask) else mask_regions(cast(np.ndarray, mask), size)
 
     def _read(self, image: object) -> tuple[np.ndarray, Shape]:
         """The pixels, shrunk by the decoder where no part needs them all, and the frame's own size."""

@@ -19,8 +19,9 @@ from edge_runtime.defects.intake import png
 from edge_runtime.defects.past import Past
 from edge_runtime.engines.choice import AUTO
 from edge_runtime.inputs.images import MIN_SIDE
-from edge_runtime.inspector import Inspector, Mask
+from edge_runtime.inspector import Inspector
 from edge_runtime.machine import processor_name
+from edge_runtime.marking import Mask, list_marked
 from edge_runtime.results import Result
 from edge_runtime.sampling import spread
 
@@ -72,7 +73,7 @@ def measure_latency(
 
         inspector = Inspector(bundle, engine=engine, precision=precision, bit_depth=bit_depth)
         inspector.warm()
-        files = [pair for source in inspector.listed(given, mask) for pair in source]
+        files = [pair for source in list_marked(given, mask, bool(inspector.matcher)) for pair in source]
         failures: list[str] = []
         timed = list(itertools.islice(_timed(inspector, files, failures), _WARM_UP, _WARM_UP + frames))
     times = np.array([milliseconds for milliseconds, _ in timed])
@@ -118,7 +119,7 @@ def _own_pictures(bundle: Bundle, folder: Path) -> tuple[list[Path], str]:
 
 
 def _timed(
-    inspector: Inspector, files: Sequence[tuple[Path, Mask]], failures: list[str]
+    inspector: Inspector, files: Sequence[tuple[Path, Mask | None]], failures: list[str]
 ) -> Iterator[tuple[float, Result]]:
     """Goes round the files for ever. One that cannot be inspected is dropped, and its reason added to `failures`."""
     while files:

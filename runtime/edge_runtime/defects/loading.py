@@ -29,7 +29,7 @@ def load_embedder(bundle: Bundle, past: Past, loaded: list[Network], engine: str
                 refusals.append(error)
             else:
                 return network
-        log.warning("%s They are embedded in FP32.", refusals[0])
+        log.info("%s Regions are embedded in FP32.", refusals[0])
         return choose(bundle, model, same[0].engine.name, "fp32")
     load = partial(choose, bundle, model, gate=DeviceGate(bundle, exam))
     network = load_like(loaded[0], model, engine, precision, load) if loaded else load(engine, precision)
