@@ -12,6 +12,7 @@ from edge_runtime.defects.region import Region
 _STEPS = 4  # Points of the smoothed heat map to a cell, and of the surroundings that a zone is compared with.
 _REACH = 0.75  # A zone reaches as far as the heat stays above this,
 _ABOVE_USUAL = 1.5  # and above this many times the frame's median, since a plain defect warms every cell.
+_NECK = 0.5  # Where the heat falls below this share of its peak, one defect ends and another begins.
 _MOST_SIDE = 384  # A larger zone is outlined in a shrunken copy.
 _CLEAR = 4.5  # Pixels mark an outline if they differ from the surroundings by this many times their usual change.
 _CORE = 0.5  # Pixels with this share of the strongest change give the defect's depth,
@@ -22,22 +23,43 @@ _SPECK = 0.3  # Of the strongest piece.
 def find_regions(heats: Sequence[Heat], pixels: np.ndarray) -> list[Region]:
     """The oddest first. `pixels` is the whole 8-bit frame at its own size, grey or BGR."""
     heat, corner, step = _joined(heats)
-    usual = _ABOVE_USUAL * float(np.median(heat))
-    inside = heat > (usual if _REACH < usual < heat.max() else _REACH)
-    count, zones, boxes, _ = cv2.connectedComponentsWithStats(inside.astype(np.uint8))
-    peaks, regions, hot = np.zeros(count), [], inside & (heat > 1)
-    np.maximum.at(peaks, zones[hot], heat[hot])
-    for number in np.flatnonzero(peaks).tolist():
-        start = np.maximum(boxes[number, :2] - _STEPS, 0)
-        end = np.minimum(boxes[number, :2] + boxes[number, 2:4] + _STEPS, heat.shape[::-1])
+    zones, regions = _zones(heat), []
+    for number, peak in enumerate(_peaks(heat, zones).tolist()):
+        if peak <= 1:
+            continue
+        x, y, width, height = cv2.boundingRect((zones == number).view(np.uint8))
+        start = np.maximum((x - _STEPS, y - _STEPS), 0)
+        end = np.minimum((x + width + _STEPS, y + height + _STEPS), heat.shape[::-1])
         window = slice(start[1], end[1]), slice(start[0], end[0])
         left, top = np.floor(corner + start * step).astype(int).tolist()
         right, bottom = np.ceil(corner + end * step - 1e-6).astype(int).tolist()
         mask = _outline(pixels[top:bottom, left:right], heat[window] * (zones[window] == number))
         x, y, width, height = cv2.boundingRect(mask)
         box, mask = (left + x, top + y, width, height), mask[y : y + height, x : x + width]
-        regions.append(Region(box, mask, anomaly=round(float(peaks[number]), 4)))
+        regions.append(Region(box, mask, anomaly=round(peak, 4)))
     return sorted(regions, key=lambda region: -(region.anomaly or 0))
+
+
+def _zones(heat: np.ndarray) -> np.ndarray:
+    """Numbers each hot core and the warm points nearest to it, from 1. Two defects that run together stay two."""
+    usual = _ABOVE_USUAL * float(np.median(heat))
+    warm = _pieces(heat > (usual if _REACH < usual < heat.max() else _REACH))
+    hot = _pieces((warm > 0) & (heat > 1))
+    cores = (warm > 0) & (heat >= _NECK * np.where(hot, _peaks(heat, hot)[hot], _peaks(heat, warm)[warm]))
+    nearest = cv2.distanceTransformWithLabels((~cores).view(np.uint8), cv2.DIST_L2, 3)[1]
+    homes = np.full(nearest.max() + 1, -1)
+    homes[nearest[cores]] = warm[cores]
+    return nearest * (homes[nearest] == warm)
+
+
+def _pieces(mask: np.ndarray) -> np.ndarray:
+    return cv2.connectedComponents(mask.astype(np.uint8))[1]
+
+
+def _peaks(heat: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    peaks = np.zeros(pieces.max() + 1, np.float32)
+    np.maximum.at(peaks, pieces[pieces > 0], heat[pieces > 0])
+    return peaks
 
 
 def _joined(heats: Sequence[Heat]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -85,6 +107,6 @@ def _standing_out(change: np.ndarray, zone: np.ndarray, heat: np.ndarray) -> np.
     if np.linalg.norm(core) <= _CLEAR * (np.median(size[~zone]) + 0.3):
         return zone
     marked = zone & (change @ core > _EDGE * (core @ core))
-    count, pieces = cv2.connectedComponents(marked.astype(np.uint8))
-    sums = np.bincount(pieces[marked], strength[marked], count)
+    pieces = _pieces(marked)
+    sums = np.bincount(pieces[marked], strength[marked])
     return (sums >= _SPECK * sums.max())[pieces]

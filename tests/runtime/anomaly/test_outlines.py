@@ -70,3 +70,12 @@ def test_heat_lies_where_its_tile_is_in_the_frame():
     canvas = Canvas(np.zeros((10, 15, 3), np.uint8), Layout(0, (10, 10), 1, 2), (100, 150), (7, 3))
     heats = heats_of(canvas, np.array([[[0.1]], [[0.4]]]), 2.0)
     assert [(heat.box, heat.cells.item()) for heat in heats] == [((7, 3, 100, 100), 0.5), ((57, 3, 100, 100), 2.0)]
+
+
+def test_two_defects_whose_heat_runs_together_are_both_outlined():
+    frame, cells = np.full((200, 200), 120, np.uint8), np.full((10, 10), 0.4, np.float32)
+    frame[45:55, 65:75], frame[115:145, 55:85] = 250, 60
+    cells[2:8, 3] = 3.3, 1.2, 1.1, 2, 3, 2
+    cells[5:8, 2:5] = 3
+    boxes = [region.box for region in find_regions([Heat((0, 0, 200, 200), cells)], frame)]
+    assert np.abs(np.subtract(boxes, [(65, 45, 10, 10), (55, 115, 30, 30)])).max() <= 2
