@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_galleries.errors import InputError
+from edge_runtime.inputs.listing import list_with_masks
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inputs.tables import TABLE_SUFFIXES
 from edge_runtime.inspector import Inspector
@@ -44,7 +45,7 @@ class Launch:
         """Whether all were inspected."""
         with self._open(_FOR_FILES) as (settings, inspector, _):
             tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
-            masks = bool(mask) or any(each for table in inspector.listed(tables) for _, each in table)
+            masks = bool(mask) or any(each for table in list_with_masks(tables) for _, each in table)
             results = map(Recipes(settings, inspector, masks).judge, inspector.inspect_all(*paths, mask=mask))
         return write_all(itertools.islice(results, most), Layout(inspector, as_json, verdicts=True))
 
