@@ -31,6 +31,7 @@ def overlap(result, mask):
 
 
 def main(data, good_alone, scratch):
+    masks = {photo.path: photo.mask for photo in list_photos(data / "defects.csv")}
     source, photos, results = load_source(), [], []
     for gallery, tests in grouped_folds(data, 5, 2000):
         table = write_table(scratch / "gallery.csv", [each for each in gallery if each.label == GOOD or not good_alone])
@@ -40,7 +41,6 @@ def main(data, good_alone, scratch):
         photos += tests
         print(f"{len(photos)} photos scored", file=sys.stderr)
 
-    masks = {photo.path: data / photo.notes["mask"] for photo in list_photos(data / "defects.csv")}
     true = np.array([photo.label for photo in photos])
     # A photo that was not inspected counts as wrong, and as an alarm.
     said = np.array([result.top_k[0].label if result.top_k else "" for result in results])
