@@ -23,7 +23,7 @@ from edge_galleries.cache import forget_unused
 from edge_galleries.defect_settings import Distance
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Manifest, Patches, Precision, View
-from edge_galleries.settings import Settings
+from edge_galleries.settings import AnomalySetting, Settings
 from edge_galleries.writer import Writer, writing
 from edge_runtime.defects.replay import plan_defects
 from edge_runtime.engines.choice import AUTO, choose, usable_engines
@@ -47,7 +47,7 @@ def export_bundle(
     defects: PathLike | None = None,
     plain: Distance | None = None,
     good: Sequence[str] = (),
-    false_alarms: float = 0.02,
+    false_alarms: float = AnomalySetting().false_alarms,
     view: View = View(),
     patches: Patches | None = None,
     precision: Precision | None = None,
