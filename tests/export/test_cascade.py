@@ -1,6 +1,7 @@
 """A real cascade: MobileNetV3 in front of the tiny stored embedder."""
 
 import shutil
+import sys
 from unittest import mock
 
 import cv2
@@ -19,6 +20,7 @@ from edge_galleries.writer import writing
 from edge_runtime import Inspector
 from edge_runtime.bench.accuracy import measure_accuracy
 from edge_runtime.check import check_bundle
+from edge_runtime.engines.tensor_rt_plans import build_plan
 from edge_runtime.gallery.editing import add, remove
 from edge_runtime.gallery.first_stage_gating import FirstStageExam
 from edge_runtime.gallery.replay import replay
@@ -136,6 +138,13 @@ def test_the_small_network_is_checked_and_gated(folder, inspector):
     exam = FirstStageExam(inspector.surfaces.gallery, screen.screening)
     with mock.patch.object(screen.network, "run", return_value={"embedding": np.ones((1, 960), np.float32)}):
         assert "cosine" in exam.verdict(screen.network).failure
+
+
+def test_tensorrt_builds_the_small_network(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", pytest.importorskip("tensorrt_rtx_bindings"))
+    fp32 = read_manifest(folder / "bundle").models["small"].variants[0]
+    assert {"tensorrt", "cuda"} <= set(fp32.engines)
+    assert len(build_plan(folder / "bundle" / fp32.graphs[0].file)) > 1e6
 
 
 def test_edits_refit_it_and_a_running_line_keeps_its_engine(folder, tmp_path, caplog):
