@@ -12,7 +12,8 @@ import numpy as np
 from edge_galleries.cache import Entry
 from edge_galleries.errors import InputError
 from edge_galleries.holds import hold
-from edge_galleries.manifest import Manifest, damaged, decode_manifest
+from edge_galleries.manifest import Manifest
+from edge_galleries.sealing import damaged, decode_manifest
 
 MANIFEST = "manifest.json"
 LOCK = ".bundle.lock"

@@ -9,7 +9,8 @@ import numpy as np
 
 from edge_galleries.arrays import pack, unpack
 from edge_galleries.bundle import Store
-from edge_galleries.manifest import Box, DefectChunk, damaged
+from edge_galleries.manifest import Box, DefectChunk
+from edge_galleries.sealing import damaged
 from edge_galleries.settings import Stored
 
 ID_DIGITS = 16

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from edge_galleries.atomic import write_whole
 from edge_galleries.bundle import RECORDS, VERSIONS
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Manifest, decode_manifest
+from edge_galleries.manifest import Manifest
+from edge_galleries.sealing import decode_manifest
 
 HISTORY = f"{VERSIONS}/history.json"
 KEPT_VERSIONS = 5

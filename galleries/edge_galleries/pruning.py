@@ -9,7 +9,8 @@ from edge_galleries.bundle import MANIFEST, RECORDS, VERSIONS, read_manifest
 from edge_galleries.errors import InputError
 from edge_galleries.history import read_history
 from edge_galleries.holds import is_held
-from edge_galleries.manifest import FILE_PATTERN, FOLDERS, decode_manifest
+from edge_galleries.manifest import FILE_PATTERN, FOLDERS
+from edge_galleries.sealing import decode_manifest
 
 
 def sweep(root: Path) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from edge_galleries.bundle import Bundle, read_manifest
 from edge_galleries.errors import InputError
 from edge_galleries.history import read_history
-from edge_galleries.manifest import Manifest, decode_manifest
+from edge_galleries.manifest import Manifest
+from edge_galleries.sealing import decode_manifest
 from edge_galleries.writer import writing
 
 

@@ -18,8 +18,9 @@ from edge_galleries.atomic import flush, write_whole
 from edge_galleries.bundle import LOCK, MANIFEST, Bundle, Store, is_bundle, read_manifest
 from edge_galleries.errors import InputError
 from edge_galleries.history import HISTORY, History, Step, read_history, write_history
-from edge_galleries.manifest import Manifest, NewerFormatError, decode_manifest, seal
+from edge_galleries.manifest import Manifest
 from edge_galleries.pruning import sweep
+from edge_galleries.sealing import NewerFormatError, decode_manifest, seal
 
 log = logging.getLogger(__name__)
 

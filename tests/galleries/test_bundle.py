@@ -6,7 +6,8 @@ import pytest
 
 from edge_galleries.bundle import is_bundle, open_bundle
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import FOLDERS, FORMAT, NewerFormatError
+from edge_galleries.manifest import FOLDERS, FORMAT
+from edge_galleries.sealing import NewerFormatError
 from galleries.manifests import contents, export
 
 

@@ -15,7 +15,8 @@ from edge_galleries import writer as writer_module
 from edge_galleries.bundle import open_bundle
 from edge_galleries.errors import InputError
 from edge_galleries.history import HISTORY, KEPT_VERSIONS
-from edge_galleries.manifest import FOLDERS, FORMAT, NewerFormatError
+from edge_galleries.manifest import FOLDERS, FORMAT
+from edge_galleries.sealing import NewerFormatError
 from edge_galleries.versions import versions
 from edge_galleries.writer import writing
 from galleries.manifests import contents, export, fill_the_disk_at, manifest

@@ -15,7 +15,8 @@ from edge_galleries.bundle import MANIFEST, Bundle, Store, open_bundle
 from edge_galleries.defect_chunks import read_defects
 from edge_galleries.errors import InputError
 from edge_galleries.history import History, mark_publisher, read_history
-from edge_galleries.manifest import Manifest, NewerFormatError, decode_manifest
+from edge_galleries.manifest import Manifest
+from edge_galleries.sealing import NewerFormatError, decode_manifest
 from edge_galleries.sharing.contract import AT_ONCE, LATEST, MOST_LATEST_BYTES, Moved, Source, Target
 from edge_galleries.sharing.release import (
     PIECE_BYTES,

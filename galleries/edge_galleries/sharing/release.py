@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from edge_galleries.errors import InputError
 from edge_galleries.history import Digest
-from edge_galleries.manifest import FORMAT, Manifest, NewerFormatError, decode_manifest
+from edge_galleries.manifest import FORMAT, Manifest
+from edge_galleries.sealing import NewerFormatError, decode_manifest
 from edge_galleries.sharing.keys import key_id
 
 STORE_FORMAT = 1

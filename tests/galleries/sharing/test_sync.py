@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from edge_galleries.bundle import open_bundle
 from edge_galleries.errors import InputError
 from edge_galleries.history import HISTORY
-from edge_galleries.manifest import FORMAT, _digest
+from edge_galleries.manifest import FORMAT
+from edge_galleries.sealing import _digest
 from edge_galleries.sharing import incoming
 from edge_galleries.sharing.folder import FolderStore
 from edge_galleries.sharing.release import Piece, sign
