@@ -116,7 +116,7 @@ class DefectIntake:
             return f"{photo.name} has {len(regions):,} regions, and a photo may have {MOST_IN_A_PHOTO:,}."
         sha256, measured = hashlib.sha256(data).hexdigest(), []
         for region, features in zip(regions, measure(pixels, regions) if regions else (), strict=True):
-            own, label = defect_id(sha256, region.box, region.mask), self._label(region.label, photo.name)
+            own, label = defect_id(sha256, region.box, region.mask), self._label(str(region.label), photo.name)
             defect = StoredDefect(own, sha256, photo.name, label, photo.group, region.box, region.notes)
             crop, mask = crop_of(pixels, region)
             pictures = dict(zip(defect.pictures, (png(crop), png(255 * mask)), strict=True))
@@ -124,10 +124,10 @@ class DefectIntake:
             measured.append(_Measured(defect, features, pictures, originals))
         return measured
 
-    def _label(self, own: str | None, name: str) -> str:
-        if self.label and own not in (None, UNNAMED, self.label):
+    def _label(self, own: str, name: str) -> str:
+        if self.label and own not in (UNNAMED, self.label):
             raise InputError(f"{name} has a region labelled {own!r}, and --label says {self.label!r}.")
-        return self.label or own or UNNAMED
+        return self.label or own
 
     def _once_each(self, photos: Iterable[list[_Measured]]) -> Iterator[list[_Measured]]:
         known, spell = {defect.id: defect for defect in self.held}, Spellings({each.label for each in self.held})

@@ -13,7 +13,7 @@ from typing import Literal
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.folders import PHOTO_SUFFIXES, find_photos
 from edge_runtime.inputs.layouts import Split, read_layout, split_named
-from edge_runtime.inputs.names import as_text
+from edge_runtime.inputs.names import as_line, as_text
 from edge_runtime.inputs.tables import TABLE_SUFFIXES, Row, read_table
 
 # Either system's, because a table is often written on Windows and read on Linux.
@@ -93,8 +93,7 @@ def _table_photos(table: Path, labelled: bool) -> list[Photo]:
         place = f"{as_text(table)}, row {row.number}"
         if split and not split_named(split):
             raise InputError(f"{place}, has the split {split!r}; use train, val or test.")
-        # A no-break space or a wrapped cell must not make a second class or part.
-        label, group = (" ".join(as_text(cell).split()) for cell in (label, group))
+        label, group = as_line(label), as_line(group)
         photos.append(Photo(path, name, label, group or None, split_named(split), notes, place, mask))
     _check_labels(table, photos, [f"row {row.number}" for row in rows], labelled)
     return photos

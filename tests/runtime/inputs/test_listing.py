@@ -136,3 +136,8 @@ def test_inputs_that_stop_a_run(name, reason, tmp_path):
     tree(tmp_path, "empty/Thumbs.db a.XLSX")
     with pytest.raises(InputError, match=reason):
         list_inputs([tmp_path / name])
+
+
+def test_escape_codes_are_no_part_of_a_label_or_a_group(tmp_path):
+    rows = "path,label,group\na.png,\x1b[1;31mcrack\x1b[0m,coil\x9b4\nb.png,cr\x1b[2Jack\x07,coil 4\n"
+    assert {(each.label, each.group) for each in list_photos(table(tmp_path, rows))} == {("crack", "coil 4")}

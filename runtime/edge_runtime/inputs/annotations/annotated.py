@@ -45,8 +45,8 @@ class Annotated:
         return regions
 
 
-def list_annotated(path: Path) -> list[Annotated]:
-    """One for each photo. No image is opened here."""
+def list_annotated(path: Path, label: str = "") -> list[Annotated]:
+    """One for each photo. `label` is for those that no row or folder labels. No image is opened here."""
     if not os.path.lexists(path):
         raise InputError(f"{as_text(path)} does not exist.")
     if path.suffix.lower() in PHOTO_SUFFIXES and not path.is_dir():
@@ -54,12 +54,12 @@ def list_annotated(path: Path) -> list[Annotated]:
     if not is_data_set(path) and path.suffix.lower() in TABLE_SUFFIXES:
         if "mask" not in (header := find_header(read_text(path), ["path"], as_text(path))[2]):
             raise InputError(f"{as_text(path)} needs a column named mask; it has {', '.join(header)[:200]}.")
-        return _from_table(path)
+        return _from_table(path, label)
     # A folder's own table knows labels and groups that its masks do not.
     tables = [table for table in sorted(path.glob("*.[ct]sv")) if _lists_masks(table)]
     if len(tables) > 1:
         raise InputError(f"{as_text(path)} holds several tables of masks; name one, such as {as_text(tables[0])}.")
-    return _from_table(tables[0]) if tables else _from_tool(path)
+    return _from_table(tables[0], label) if tables else _from_tool(path, label)
 
 
 def _lists_masks(table: Path) -> bool:
@@ -69,10 +69,10 @@ def _lists_masks(table: Path) -> bool:
         return False
 
 
-def _from_table(table: Path) -> list[Annotated]:
+def _from_table(table: Path, label: str) -> list[Annotated]:
     photos: dict[str, list[Photo]] = {}
     for row in list_photos(table, labelled=False):
-        photos.setdefault(os.path.normpath(row.path), []).append(row)
+        photos.setdefault(os.path.normpath(row.path), []).append(replace(row, label=row.label or label))
     annotated, shelf = [], Shelf()
     spellings: dict[str, str] = {}
     for rows in photos.values():
@@ -118,7 +118,7 @@ def _of_rows(masks: Masks, rows: Sequence[Photo], size: Shape) -> list[Region]:
     return regions
 
 
-def _from_tool(path: Path) -> list[Annotated]:
+def _from_tool(path: Path, label: str) -> list[Annotated]:
     entries, top = read_data_set(path), top_of(path)
     missing = [drawing for drawing, photo in entries if not photo]
     if len(missing) == len(entries):
@@ -138,7 +138,7 @@ def _from_tool(path: Path) -> list[Annotated]:
             known = photos.setdefault(name, Annotated(photo, [], spellings))
             if known.sources and known.photo.place != photo.place and not isinstance(drawing, MaskImage):
                 raise InputError(f"{known.photo.place} and {photo.place} both annotate {name}; name the one to use.")
-            known.sources.append(partial(drawing.regions, label=photo.label or None))
+            known.sources.append(partial(drawing.regions, label=photo.label or label or None))
     return list(photos.values())
 
 

@@ -33,7 +33,8 @@ def top_of(path: Path) -> Path:
     return next((each.parent for each in inner if MASK_FOLDERS.fullmatch(each.name)), folder)
 
 
-def read_data_set(path: Path) -> list[Entry]:
+def read_data_set(path: Path, without_photos: bool = False) -> list[Entry]:
+    """Where it may come `without_photos`, the images in a folder with no annotations are masks, whatever its name."""
     top, folder = top_of(path), _folder(path)
     drawings = [] if is_data_set(path) else read_annotations(folder / path.name, ClassNames())
     files = find_files(top, PHOTO_SUFFIXES | {".json", ".txt"})
@@ -41,6 +42,8 @@ def read_data_set(path: Path) -> list[Entry]:
     if is_data_set(path):
         classes = ClassNames(None if path.is_dir() else path)
         drawings = _in_folder([file for file in files if file.is_relative_to(folder)], images, top, classes)
+        if without_photos and not drawings:
+            drawings = [each for file in images if file.parent == folder for each in read_annotations(file, classes)]
     if not drawings:
         raise InputError(f"{as_text(path)} holds no annotations; it needs {FORMATS}.")
     # Photos may lie beside their JSON in a folder called annotations, but nowhere else among masks.

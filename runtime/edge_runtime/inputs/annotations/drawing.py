@@ -1,6 +1,5 @@
 """What every format is read into: the marks on one image, painted once its size is known."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,11 +11,10 @@ from edge_galleries.errors import InputError, one_line
 from edge_galleries.manifest import Shape
 from edge_runtime.defects.region import Region
 from edge_runtime.inputs.annotations.painting import Piece, ShapeError, joined, without
-from edge_runtime.inputs.names import as_text
+from edge_runtime.inputs.names import as_line, as_text
 
 MAX_REGIONS = 10_000
 MAX_BOX_PIXELS = 1_000_000_000  # Of all one image's regions together, which take a byte a pixel.
-_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]")  # Labels are printed on terminals.
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,7 @@ def as_label(name: object) -> str:
         name = [key for key, ticked in name.items() if ticked]
     if isinstance(name, list):
         name = ", ".join(map(str, name))
-    text = "" if name is None or name is False else "yes" if name is True else as_text(str(name))
-    return " ".join(_CONTROLS.sub(" ", text).split())
+    return "" if name is None or name is False else "yes" if name is True else as_line(str(name))
 
 
 def as_notes(attributes: Mapping[str, object]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from edge_galleries.manifest import Shape
 from edge_runtime.defects.region import Region
 from edge_runtime.inputs.annotations.class_names import ClassNames, Colour, Names
 from edge_runtime.inputs.annotations.drawing import MAX_REGIONS, Drawing, check_size, limited
-from edge_runtime.inputs.annotations.levels import Levels, find_levels
+from edge_runtime.inputs.annotations.levels import LEAST_SOFT, Levels, find_levels
 from edge_runtime.inputs.annotations.mask_files import MaskPixels, decode_mask
 from edge_runtime.inputs.annotations.painting import ShapeError
 from edge_runtime.inputs.images import read_file
@@ -44,7 +44,10 @@ def mask_regions(mask: np.ndarray | bytes, size: Shape) -> list[Region]:
     if not 0 <= mask.min() <= (peak := mask.max().item()) < 2**31:
         raise InputError("The mask holds values that are negative, huge or not numbers; use 0 for no defect.")
     if mask.dtype.kind == "b" or (mask.dtype.kind == "f" and peak <= 1):
-        mask, peak = (mask > 0.5) * np.uint8(255), 255
+        if (marked := mask > 0.5).shape[2:] in ((), (1,)):  # True can only mean a defect, however much it covers.
+            ones = MaskPixels(marked.view(np.uint8))
+            return [replace(region, label=None) for region in _regions(ones, "The mask", Names(), None)]
+        mask, peak = marked * np.uint8(255), 255
     mask = np.atleast_3d(mask.astype(np.uint8 if peak < 2**8 else np.uint16 if peak < 2**16 else np.uint32, copy=False))
     pixels = MaskPixels(mask[..., :3], mask[..., 3] if mask.shape[2] == 4 else None)
     return _regions(pixels, "The mask", Names(), None)
@@ -67,7 +70,7 @@ def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> li
         if len(levels.values) > MAX_REGIONS:
             raise ShapeError(f"has more than {MAX_REGIONS:,} different values, which is the limit")
         if levels.numbers.shape == pixels.shape[:2]:
-            levels = _without_ground(levels)
+            levels = _without_ground(levels, mask.palette is None and levels.values.max() <= LEAST_SOFT)
     except ShapeError as error:
         raise InputError(f"{name} {error}.") from None
     found = limited(_labelled(levels, _classes(levels, left, top), mask, names, label), name)
@@ -116,17 +119,21 @@ def _painted(pixels: np.ndarray) -> np.ndarray:
     return np.bitwise_or.reduce([pixels[..., each] != 0 for each in range(pixels.shape[2])]).view(np.uint8)
 
 
-def _without_ground(levels: Levels) -> Levels:
-    """Where nothing is black, the background is the class that fills most of the border."""
+def _without_ground(levels: Levels, numbered: bool) -> Levels:
+    """Where nothing is black, the background is the class that fills most of the border.
+
+    A painted mask may have been drawn in black on white. One that is `numbered` has not.
+    """
     numbers = levels.numbers
     border = np.concatenate([numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]])
     if numbers.all() and len(levels.values) > 1:
         ground = np.bincount(border).argmax()
         renumbered = np.where(numbers == ground, 0, numbers - (numbers > ground))
         return replace(levels, numbers=renumbered, values=np.delete(levels.values, ground - 1, axis=0))
-    if border.all() and 0.5 < np.mean(numbers > 0) < 1:
+    if not numbered and border.all() and 0.5 < np.mean(numbers > 0) < 1:
         raise ShapeError(
-            "marks its whole border and most of the image; a mask's background must be black, so invert it"
+            "marks its whole border and most of the image; a mask's background must be black, so invert it, or save "
+            "it as 0 and 1 if the defect is really that large"
         )
     return levels
 

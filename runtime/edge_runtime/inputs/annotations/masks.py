@@ -72,7 +72,7 @@ class Masks:
     def _read(self) -> tuple[list[Entry], Index[Entry]]:
         entries: list[Entry]
         if is_data_set(self.path):
-            entries = read_data_set(self.path)
+            entries = read_data_set(self.path, without_photos=True)
         else:
             entries = [(each, locate(self.path, each.image)) for each in read_annotations(self.path, self._classes)]
         for each, photo in entries:

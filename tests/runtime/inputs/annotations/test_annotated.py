@@ -210,3 +210,16 @@ def test_a_shared_file_is_parsed_once(tmp_path, monkeypatch):
     assert (bare[1], len(reads)) == (None, 1)
     assert sum(map(len, found(tmp_path / "t.csv").values())) == 30
     assert len(reads) == 2
+
+
+def test_a_folder_of_masks_may_have_any_name_but_is_no_data_set(tmp_path):
+    write(tmp_path, {"a.jpg": None, "b.jpg": None, "gt/a.png": mask(255), "gt/b.png": mask(255, 255)})
+    masks = masks_for(tmp_path / "gt")
+    assert [len(masks(tmp_path / name, SIZE)) for name in ("a.jpg", "b.jpg")] == [1, 2]
+    with pytest.raises(InputError, match=r"nothing on c\.jpg"):
+        masks(tmp_path / "c.jpg", SIZE)
+    with pytest.raises(InputError, match="holds no annotations"):
+        list_annotated(tmp_path / "gt")
+    (tmp_path / "masks").mkdir()
+    with pytest.raises(InputError, match="holds no annotations"):
+        masks_for(tmp_path / "masks")

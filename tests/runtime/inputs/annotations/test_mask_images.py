@@ -179,6 +179,12 @@ def test_an_empty_mask_has_no_defect(tmp_path, name):
     assert read(save(tmp_path / name, mask)) == []
 
 
+def test_a_defect_may_cover_the_whole_border_where_the_mask_cannot_be_inverted(tmp_path):
+    marked, area = WHITE == 0, 90 * 120 - sum(width * height for *_, width, height in BOXES)
+    for regions in (read(save(tmp_path / "a.png", marked.view(np.uint8))), mask_regions(marked, SIZE)):
+        assert [(each.box, each.mask.sum()) for each in regions] == [((0, 0, 120, 90), area)]
+
+
 def test_a_full_mask_is_one_region():
     assert [each.box for each in mask_regions(np.ones(SIZE, bool), SIZE)] == [(0, 0, 120, 90)]
 
