@@ -1,8 +1,11 @@
 """Exporting defects, alone and with a gallery, and the commands on what comes of it."""
 
+import contextlib
+import importlib
 import json
 
 import pytest
+from typer.testing import CliRunner
 
 from edge_export.checkpoints import load_embedder
 from edge_export.export import export_bundle
@@ -15,16 +18,26 @@ from edits import STORED, write_class
 from flaws import flawed, prefer_looks, sources, write_flaws
 from support import command, results
 
+COMMANDS = {
+    "edge-export": "edge_export.command",
+    **{f"edge-{name}": f"edge_runtime.commands.{name}" for name in ("run", "bench", "gallery")},
+}
+
 
 @pytest.fixture(scope="module")
 def source():
     return TorchSource(load_embedder(str(STORED / "embedder.pt")))
 
 
-def test_the_commands_export_match_edit_and_score_defects(tmp_path):
+def test_the_commands_export_match_edit_and_score_defects(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for module in (*COMMANDS.values(), "edge_runtime.commands.editing"):  # It would take over the loggers.
+        monkeypatch.setattr(f"{module}.plain_errors", contextlib.nullcontext, raising=False)
+
     def run(name, *arguments, status=0):
-        done = command(name, *arguments, cwd=tmp_path)
-        assert done.returncode == status, done.stderr
+        """In this process, because starting Python and torch for each costs ten times as much."""
+        done = CliRunner().invoke(importlib.import_module(COMMANDS[name]).app, arguments, catch_exceptions=False)
+        assert done.exit_code == status, done.output
         return done
 
     write_flaws(tmp_path / "past", range(5), ["pit", "stain"]), write_flaws(tmp_path / "new", [9], ["pit", "scratch"])
@@ -34,7 +47,7 @@ def test_the_commands_export_match_edit_and_score_defects(tmp_path):
     assert "<th>stain</th><td>5</td>" in (tmp_path / "bundle/report.html").read_text()
     assert not (tmp_path / "bundle/models").exists()
 
-    (result,) = results(run("edge-run", "new/pit9.png", "--mask", "new/masks/pit9.png", "--top-k", 2))
+    (result,) = results(command("edge-run", "new/pit9.png", "--mask", "new/masks/pit9.png", "--top-k", 2))
     assert [each["label"] for each in (result["defects"][0], *result["defects"][0]["similar"])] == ["pit"] * 3
     (result,) = results(run("edge-run", "new/pit9.png", status=1))
     assert ("no mask" in result["reason"], "defects" in result) == (True, False)
@@ -44,7 +57,7 @@ def test_the_commands_export_match_edit_and_score_defects(tmp_path):
     assert (figures["map"]["1"], figures["map"]["5"]) == (1, pytest.approx((3 / 5 + 4 / 5) / 2))
     assert "added 2 defect(s)" in run("edge-gallery", "add", "--defects", "new/defects.csv").stdout
     (row,) = run("edge-gallery", "list", "--defects", "--label", "scratch").stdout.splitlines()[1:]
-    assert "scratch: 1 -> 0" in run("edge-gallery", "remove", "--defects", row.split()[0]).stdout
+    assert "scratch: 1 -> 0" in run("edge-gallery", "remove", row.split()[0]).stdout
     assert "Wrote 1 defect(s)" in run("edge-gallery", "taught", "stick").stdout
 
 

@@ -46,11 +46,12 @@ def remove(
     ] = None,
     label: Annotated[str | None, typer.Option(help="The class to look in. With no PATH, all of it goes.")] = None,
     bundle: BundleOption = Path("bundle"),
-    defects: Annotated[bool, typer.Option("--defects", help="Remove defects, by their ids or their photos.")] = False,
+    defects: Annotated[bool, typer.Option("--defects", help="Remove only defects, by their ids or photos.")] = False,
 ) -> None:
     """Remove photos or defects, or a whole class of either."""
     with plain_errors(_IF_STOPPED):
-        _print((defect_editing if defects else editing).remove(bundle, *paths or (), label=label).lines())
+        removing = defect_editing.remove if defects else defect_editing.remove_either
+        _print(removing(bundle, *paths or (), label=label).lines())
 
 
 def show(

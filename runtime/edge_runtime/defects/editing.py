@@ -7,15 +7,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_galleries.bundle import read_manifest
 from edge_galleries.defect_chunks import StoredDefect, read_defects
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import DefectAddition, DefectRemoval, class_hash
 from edge_runtime.defects.intake import DefectIntake
 from edge_runtime.defects.replay import changed_additions, changed_chunks
 from edge_runtime.defects.stocking import restocked
+from edge_runtime.gallery import editing as gallery
 from edge_runtime.gallery.amending import draft_over
 from edge_runtime.gallery.capture_store import checked_name
-from edge_runtime.gallery.contents import Held, of_class
+from edge_runtime.gallery.contents import Held, NotHeldError, of_class
 from edge_runtime.gallery.editing import PathLike, depth_of, editing, given_paths
 from edge_runtime.gallery.effects import Change
 from edge_runtime.gallery.picking import Picker
@@ -30,7 +32,8 @@ def add(root: PathLike, *paths: PathLike, label: str | None = None, bit_depth: i
     if not given_paths(paths):
         raise InputError("Give the annotated photos to add.")
     with editing(root) as (writer, manifest):
-        listed, chunks = [each for path in paths for each in list_annotated(Path(path))], manifest.defect_chunks
+        listed = [each for path in paths for each in list_annotated(Path(path), label or "")]
+        chunks = manifest.defect_chunks
         bits = depth_of([each.photo.path for each in listed], manifest, bit_depth)
         intake = DefectIntake(writer, bits, read_defects(writer, chunks), label)
         additions, left_out = intake.teach(listed), intake.left_out
@@ -75,6 +78,19 @@ def remove(root: PathLike, *defects: PathLike, label: str | None = None) -> Chan
         notes += scrub_report(writer.root, {each.name for each in gone.values()}, lost_class)
         bundle = writer.commit(replace(draft, edits=(*edits, *removals, *additions)))
         return Change(bundle.version, [], _names([*gone.values()]), notes=[*_counts(held, kept), *notes], kind="defect")
+
+
+def remove_either(root: PathLike, *paths: PathLike, label: str | None = None) -> Change:
+    """From the gallery, or from the store of defects where the gallery has no such photo or class."""
+    try:
+        return gallery.remove(root, *paths, label=label)
+    except NotHeldError as in_gallery:
+        if not (manifest := read_manifest(Path(root))).defects:
+            raise
+        try:
+            return remove(root, *paths, label=label)
+        except NotHeldError as in_store:
+            raise InputError(f"{in_gallery} {in_store}" if manifest.recognition else str(in_store)) from None
 
 
 def _pick(pool: Sequence[StoredDefect], given: Sequence[str], label: str | None) -> tuple[list[str], list[str]]:

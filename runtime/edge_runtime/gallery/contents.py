@@ -141,13 +141,17 @@ def held_photos(manifest: Manifest) -> list[Held]:
 Labelled = TypeVar("Labelled", Held, HeldDefect, StoredDefect)
 
 
+class NotHeldError(InputError):
+    """What the user named is not in that part of the bundle, and may be in another."""
+
+
 def of_class(photos: Sequence[Labelled], label: str, kind: str = "class") -> list[Labelled]:
     labels = list(dict.fromkeys(photo.label for photo in photos))
     label = label if label in labels else {as_typed(each): each for each in labels}.get(as_typed(label), label)
     if found := [photo for photo in photos if photo.label == label]:
         return found
     near = [each for each in labels if each.lower() == label.lower()] or labels
-    raise InputError(f"The bundle has no {kind} {label!r}. It has {listed([repr(each) for each in near]) or 'none'}.")
+    raise NotHeldError(f"The bundle has no {kind} {label!r}. It has {listed([repr(each) for each in near]) or 'none'}.")
 
 
 def _version_row(version: Version) -> VersionRow:

@@ -11,12 +11,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge_galleries.bundle import Bundle, read_manifest
+from edge_galleries.defect_chunks import read_defects
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Addition, Manifest, Recognition, Removal, StoredPhoto
 from edge_galleries.writer import Writer, writing
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
 from edge_runtime.gallery.capture_store import checked_name
-from edge_runtime.gallery.contents import held_photos, of_class
+from edge_runtime.gallery.contents import NotHeldError, held_photos, of_class
 from edge_runtime.gallery.effects import Change, class_effects, lookalikes
 from edge_runtime.gallery.intake import Intake, Original, store_photo
 from edge_runtime.gallery.picking import Picker, in_classes, new_photos
@@ -78,6 +79,9 @@ def remove(root: PathLike, *photos: PathLike, label: str | None = None) -> Chang
             notes += scrub_report(
                 writer.root, {each.name for each in chosen}, refit.recognition.labels != before.labels
             )
+        stored = read_defects(writer, manifest.defect_chunks)
+        if left := sum(each.sha256 in gone if given else each.label == chosen[0].label for each in stored):
+            notes.append(f"The store keeps its {left} defect(s) of these. To remove them too, repeat with --defects.")
         edits += [removal for removal in dict.fromkeys(removals) if removal not in manifest.edits]
         bundle = writer.commit(replace(draft, edits=tuple(edits)))
         return Change(bundle.version, removed=[photo.name for photo in chosen], classes=effects, notes=notes)
@@ -99,7 +103,7 @@ def given_paths(paths: Sequence[PathLike]) -> list[str]:
 
 def _gallery_of(manifest: Manifest, root: PathLike) -> Recognition:
     if not manifest.recognition:
-        raise InputError(
+        raise NotHeldError(
             f"The bundle {as_text(Path(root))} has no gallery to change. For its defects, give --defects."
             if manifest.defects
             else f"The bundle {as_text(Path(root))} only grades roughness, and has no gallery to change. Export it "

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from edge_galleries.errors import InputError
-from edge_runtime.gallery.contents import SHORT_HASH, Held
+from edge_runtime.gallery.contents import SHORT_HASH, Held, NotHeldError
 from edge_runtime.gallery.wording import as_typed, listed
 from edge_runtime.inputs.folders import find_photos
 from edge_runtime.inputs.images import read_file
@@ -99,7 +99,7 @@ class Picker:
             hint = "To remove that class, name it with --label."
         else:
             hint = f"It has {_shown(near)}." if near else f"{self._list} shows what it has."
-        raise InputError(f"{text} is not a photo of {self._where}. {hint}")
+        raise NotHeldError(f"{text} is not a photo of {self._where}. {hint}")
 
     def _copied(self, path: Path) -> list[Held]:
         """The photo that has this file's content."""
@@ -115,7 +115,7 @@ class Picker:
 
     def _among(self, source: str, matches: list[list[Held]]) -> list[Held]:
         if not any(matches):
-            raise InputError(f"No photo of {source} is in {self._where}.")
+            raise NotHeldError(f"No photo of {source} is in {self._where}.")
         if strangers := matches.count([]):
             self.notes.append(f"{strangers} photo(s) of {source} were not in {self._where}.")
         return [photo for match in matches for photo in match]

@@ -15,7 +15,7 @@ from edge_galleries.sharing.sync import Follower
 from edge_galleries.versions import rollback
 from edge_runtime import InputError, Inspector
 from edge_runtime.defects import intake
-from edge_runtime.defects.editing import add, remove
+from edge_runtime.defects.editing import add, remove, remove_either
 from edge_runtime.defects.effects import worse_defect_classes
 from edge_runtime.gallery import editing as photos
 from edge_runtime.gallery.contents import contents
@@ -100,6 +100,32 @@ def test_photos_and_defects_are_edited_side_by_side(root, tmp_path):
     for label in ("pit", "scratch", "stain"):
         remove(root, label=label)
     assert Inspector(root, engine="onnxruntime").past is None
+
+
+def test_remove_finds_defects_where_the_gallery_lacks_what_was_named(root, tmp_path):
+    remove_either(root, tmp_path / "first/pit0.png")
+    remove_either(root, label="stain")
+    assert sources(root) == ["pit1.png", "scratch0.png", "scratch1.png"]
+    with pytest.raises(InputError, match=r"no class 'dent'.*'upright'.*no class of defects 'dent'.*'pit'"):
+        remove_either(root, label="dent")
+
+
+@pytest.mark.parametrize("by", ["file", "label"])
+def test_what_both_hold_leaves_only_the_gallery_and_the_user_is_told(root, tmp_path, by):
+    photos.add(root, photo := tmp_path / "first/pit0.png", label="pit")
+    change = remove_either(root, photo) if by == "file" else remove_either(root, label="pit")
+    assert (read_manifest(root).recognition.labels, len(sources(root))) == (("level", "upright"), 6)
+    assert f"keeps its {1 if by == 'file' else 2} defect(s)" in change.notes[-1]
+
+
+@pytest.mark.parametrize("given", ["new/defects.csv", "new/masks"])
+def test_a_label_names_the_regions_of_a_mask_of_0_and_1(root, tmp_path, given):
+    write_flaws(tmp_path / "new", [5], ["pit"], label="")
+    save(tmp_path / "new/masks/pit5.png", flawed("pit", 5)[1] // 255)
+    add(root, tmp_path / given, label="dent")
+    assert stored_defects(root)[-1].label == "dent"
+    with pytest.raises(InputError, match="labelled 'pit', and --label says 'dent'"):
+        add(root, write_flaws(tmp_path / "named", [6], ["pit"]), label="dent")
 
 
 def test_chunks_keep_their_rows_apart(tmp_path, monkeypatch):
