@@ -4,6 +4,7 @@ Usage: python benchmarks/interfaces.py BUNDLE PHOTOS [BUNDLE PHOTOS]...
 
 A bundle may hold any features. Its PHOTOS, an image, a folder or a table, are of its own kind but not in its gallery.
 They are cut or mirrored to each size, and saved as JPEG files and as a Motion JPEG video, which is the camera.
+A bundle that matches defects but cannot find them also gets a mask of three spots, which a camera cannot give.
 
 Python and HTTP are timed from a call to its result. Files and the camera are timed from one result of `edge-run` to
 the next, so reading ahead counts in their favour. Each figure is the mean, and p99 in brackets. Over fewer than a
@@ -18,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -32,6 +34,7 @@ from peers_timing import frame_of, print_table, timed
 
 SIZES = (200, 200), (1440, 1080), (5472, 3648)
 PHOTOS, CELL_MS, FEWEST, MOST = 3, 1000, 3, 100
+BOUNDARY = "no-image-holds-these-words"
 
 
 def save_frames(folder, photos, size):
@@ -39,6 +42,14 @@ def save_frames(folder, photos, size):
     for file, photo in zip(files, photos, strict=True):
         cv2.imwrite(str(file), frame_of(photo, *size))
     return files
+
+
+def save_mask(path, size):
+    mask = np.zeros(size[::-1], np.uint8)
+    for quarter in (1, 2, 3):
+        cv2.circle(mask, [side * quarter // 4 for side in size], size[1] // 20, 255, cv2.FILLED)
+    cv2.imwrite(str(path), mask)
+    return path
 
 
 def save_video(path, files, size):
@@ -68,14 +79,20 @@ def by_command(bundle, *arguments):
     return [json.loads(line) for line, _ in heard[1:]], 1000 * np.diff([clock for _, clock in heard])
 
 
-def by_http(port, files):
+def by_http(port, files, mask):
     connection = http.client.HTTPConnection("127.0.0.1", port)
 
     def post(body):
-        connection.request("POST", "/inspect", body)
+        connection.request("POST", "/inspect", body, {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"})
         return json.load(connection.getresponse())
 
-    return by_call(post, map(Path.read_bytes, files))
+    return by_call(post, (form(image=file, mask=mask) for file in files))
+
+
+def form(**files):
+    head = '--{0}\r\nContent-Disposition: form-data; name="{1}"; filename="{2.name}"\r\n\r\n'.format
+    parts = [head(BOUNDARY, name, file).encode() + file.read_bytes() for name, file in files.items() if file]
+    return b"\r\n".join([*parts, f"--{BOUNDARY}--\r\n".encode()])
 
 
 def is_serving(port):
@@ -93,24 +110,26 @@ def measure(bundle, source, folder):
     inspector.warm()
     photos = [cv2.imread(str(file)) for file in spread(list_inputs([source])[0], PHOTOS)]
 
-    def inspect(frame):
-        return {"status": inspector.inspect(frame).status}
+    def inspect_with(mask, frame):
+        return {"status": inspector.inspect(frame, mask=mask).status}
 
     with EdgeRun(bundle, folder, serve={"port": port}) as server:
         server.until(lambda: is_serving(port))
         for size in SIZES:
             distinct = save_frames(folder, photos, size)
-            count = int(np.clip(CELL_MS / timed(inspect, distinct[0])[1], FEWEST, MOST))
+            mask = save_mask(folder / "mask.png", size) if inspector.past and not inspector.finds_defects else None
+            inspect = partial(inspect_with, mask)
+            count = int(np.clip(CELL_MS / by_call(inspect, distinct[:1] * 2)[1][0], FEWEST, MOST))
             files = list(itertools.islice(itertools.cycle(distinct), 1 + count))
             arrays = {file: cv2.imread(str(file)) for file in distinct}
             runs = [
                 by_call(inspect, map(arrays.get, files)),
                 by_call(inspect, files),
-                by_command(bundle, *files),
-                by_command(bundle, "--camera", save_video(folder / "camera.avi", files, size)),
-                by_http(port, files),
+                by_command(bundle, *files, *(["--mask", mask] if mask else [])),
+                None if mask else by_command(bundle, "--camera", save_video(folder / "camera.avi", files, size)),
+                by_http(port, files, mask),
             ]
-            yield bundle.resolve().name, "{}×{}".format(*size), count, *itertools.starmap(cell, runs)
+            yield bundle.resolve().name, "{}×{}".format(*size), count, *(cell(*each) if each else "" for each in runs)
 
 
 def main(*paths):
