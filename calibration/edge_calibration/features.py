@@ -48,6 +48,7 @@ class Good:
 
     classes: np.ndarray  # (classes,) bool
     banks: "Banks"  # By the rows of the whole gallery.
+    ceilings: np.ndarray  # (classes,) A good photo that is odder than this has a mark.
     tiles: int  # Of a frame.
     asked: AnomalySetting
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from edge_calibration.anomaly.bank import Bank, odd_cells, oddness
-from edge_calibration.anomaly.scores import Oddities
+from edge_calibration.anomaly.marks import harmless_cells
+from edge_calibration.anomaly.scores import Oddities, usual_distances
 from edge_calibration.anomaly.votes import fit_odd_votes, odd_votes
 from edge_calibration.colour import ClassColours, with_colour
 from edge_calibration.confidence import confidence, confidence_cues
@@ -14,7 +15,14 @@ from edge_calibration.features import Features, Gallery, colours_of, wholes_of
 from edge_calibration.fusion import fuse
 from edge_calibration.patches import gallery_patches
 from edge_calibration.projection import Projection, Scatter
-from edge_calibration.unknown import Neighbourhoods, class_spacings, least_radii, with_colour_distance, with_least_radii
+from edge_calibration.unknown import (
+    COLOUR_MARGIN,
+    Neighbourhoods,
+    class_spacings,
+    least_radii,
+    with_colour_distance,
+    with_least_radii,
+)
 from edge_calibration.votes import INDEXERS, PatchVotes, window_scatter
 from edge_galleries.arrays import Arrays, softmax
 from edge_galleries.prototypes import PrototypeBank
@@ -70,6 +78,11 @@ def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> An
     novelty = distances.min(axis=1) / settings.unknown_threshold
     # The map is fitted on known surfaces. Past the threshold, it grows ever likelier that no label is right.
     chance = confidence(cues, settings.confidence) / np.maximum(np.maximum(novelty, flaw), 1) ** 2
+    if oddities and settings.anomaly:
+        # A small flaw moves the whole frame's vector, yet the surface round it is known. Cells hardly see a tint.
+        tint = evidence.colour_distances[np.arange(len(scores)), scores.argmax(axis=1)]
+        explained = (flaw > 1) & oddities.mostly_good(settings.anomaly) & (tint <= COLOUR_MARGIN)
+        novelty = np.where(explained, np.minimum(novelty, 1), novelty)
     return Answers(evidence, scores, distances, cues, chance, novelty, anomaly, flaw)
 
 
@@ -85,9 +98,10 @@ def fit_arrays(gallery: Gallery, settings: Settings) -> Arrays:
     bank = PrototypeBank.build(wholes(gallery.wholes), gallery.labels, settings.prototypes.count)
     colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
     spacings, finding = class_spacings(gallery), {}
-    if good := gallery.good:
+    if (good := gallery.good) and settings.anomaly:
         weights = fit_odd_votes(odd_cells(gallery.features), gallery.labels, good.classes)
-        finding = {"good": good.classes, "good_cells": good.banks.whole.centres.astype(np.float16), "odd": weights}
+        cells = good.banks.whole.centres, harmless_cells(gallery, good.classes, settings.anomaly.threshold)
+        finding = {"good": good.classes, "good_cells": np.concatenate(cells).astype(np.float16), "odd": weights}
     return {
         **finding,
         "window_centre": windows.centre,
@@ -141,16 +155,17 @@ class Recogniser:
             self._neighbourhoods.distances(wholes),
             *self._colours.compare(colours_of(queries), self.settings.colour.lightness),
             self._least_radii[None].repeat(len(whole), axis=0),
-            self._oddities(odd_cells(self.compare(queries))) if self._good_cells else None,
+            self._oddities(self.compare(queries)) if self._good_cells else None,
         )
 
     def compare(self, queries: Sequence[Features]) -> list[Features]:
         """With their distances from the good cells, if the gallery has any."""
         return [self._good_cells.compare(each) if self._good_cells else each for each in queries]
 
-    def _oddities(self, odd: np.ndarray) -> Oddities:
+    def _oddities(self, compared: Sequence[Features]) -> Oddities:
+        odd = odd_cells(compared)
         votes = odd_votes(odd, self._odd_weights)
-        return Oddities(oddness(odd), votes, np.broadcast_to(self._good, votes.shape))
+        return Oddities(oddness(odd), usual_distances(compared), votes, np.broadcast_to(self._good, votes.shape))
 
     def recognise(self, queries: Sequence[Features]) -> Answers:
         return weigh(self.evidence(queries), self.settings, self.class_sizes)

@@ -12,7 +12,7 @@ from edge_calibration.features import Gallery, colours_of, rows_by
 from edge_galleries.settings import Settings
 
 # Colour adds to the distance only beyond this many spreads from a class's own.
-_COLOUR_MARGIN = 3.0
+COLOUR_MARGIN = 3.0
 # Cosine distances: below the first, rounding decides; the second stands in where no class has two parts.
 _LEAST_SPACING = 0.005
 _UNMEASURED_SPACING = 0.2
@@ -83,7 +83,7 @@ def needs_lightness(gallery: Gallery) -> bool:
     spacings = class_spacings(gallery)
     radii, gap = 2 * least_radii(gallery, spacings), 1.0  # With one part a class, spreads are wide guesses.
     if has_measured_spacings(gallery):
-        radii, gap = np.maximum(radii, Settings().unknown_threshold), 2 * _COLOUR_MARGIN
+        radii, gap = np.maximum(radii, Settings().unknown_threshold), 2 * COLOUR_MARGIN
     firsts = gallery.wholes[np.unique(gallery.labels, return_index=True)[1]]
     alike = Neighbourhoods(gallery.wholes, gallery.labels, spacings).distances(firsts) < radii
     colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
@@ -93,7 +93,7 @@ def needs_lightness(gallery: Gallery) -> bool:
 
 def with_colour_distance(distances: np.ndarray, colour_distances: np.ndarray) -> np.ndarray:
     """Makes a known pattern in a new tint distant too."""
-    return distances + np.maximum(colour_distances - _COLOUR_MARGIN, 0)
+    return distances + np.maximum(colour_distances - COLOUR_MARGIN, 0)
 
 
 def unknown_threshold(known: np.ndarray, rate: float) -> float:

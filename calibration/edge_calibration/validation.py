@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from edge_calibration import projection
 from edge_calibration.anomaly.choosing import choose_anomaly, default_anomaly
+from edge_calibration.anomaly.marks import excess
 from edge_calibration.cells import CellIndex
 from edge_calibration.colour import ClassColours, with_colour
 from edge_calibration.confidence import fit_confidence
@@ -224,15 +225,16 @@ def calibrate(folds: Folds, evidence: Evidence, class_sizes: np.ndarray, setting
     labels = folds.judge.labels
     if len(labels) < LEAST_QUERIES:
         return settings
+    over = np.concatenate([excess(asked) for _, asked in folds.pairs])
     if evidence.oddities and settings.anomaly:
         scores = weigh(evidence, replace(settings, anomaly=None), class_sizes).scores
-        chosen = choose_anomaly(folds.pairs[0][0], folds.judge, evidence.oddities, scores, settings.anomaly)
+        chosen = choose_anomaly(folds.pairs[0][0], folds.judge, evidence.oddities, scores, over, settings.anomaly)
         settings = replace(settings, anomaly=chosen)
     # The final gallery measures its spacings, so a threshold in guessed ones could flag nearly every known frame.
     # So could one from further shots of a part that the gallery holds.
     fair = [has_measured_spacings(fitted) & ~np.isin(asked.parts, fitted.parts) for fitted, asked in folds.pairs]
     unbounded = replace(settings, unknown_threshold=np.inf)  # No least radius is beyond it.
-    known = weigh(evidence, unbounded, class_sizes).distances.min(axis=1)[np.concatenate(fair)]
+    known = weigh(evidence, unbounded, class_sizes).distances.min(axis=1)[np.concatenate(fair) & (over == 1)]
     if len(known) >= LEAST_QUERIES:
         settings = replace(settings, unknown_threshold=max(unknown_threshold(known, settings.unknown_rate), 0.1))
     answers = weigh(evidence, settings, class_sizes)

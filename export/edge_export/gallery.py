@@ -30,14 +30,12 @@ from edge_runtime.gallery.intake import Intake
 from edge_runtime.gallery.jitter import add_jitter, shaken_features
 from edge_runtime.gallery.replay import plan_replay
 from edge_runtime.gallery.reporting import build_report
-from edge_runtime.gallery.vectors import add_vectors, fresh_features
+from edge_runtime.gallery.vectors import add_vectors, fresh_features, stored_features
 from edge_runtime.inputs.depth import gallery_depth
 from edge_runtime.inputs.listing import Photo
-from edge_runtime.sampling import spread
 
 # For each shape. In crops mode one input is already some fifty images.
 _CALIBRATION_INPUTS = {"pooled": 48, "crops": 3}
-_SHAKEN = 8
 
 
 def export_gallery(
@@ -72,9 +70,14 @@ def export_gallery(
     fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
     photos = add_jitter(fp32, add_vectors(writer, fp32, _marked(photos, source)), division)
     anomaly = None
-    if sound := [photo for photo in photos if photo.label in good]:
-        shaken = [shaken_features(fp32, photo) for photo in spread(sound, _SHAKEN)]
-        anomaly = AnomalySetting(false_alarms, noise_level(writer, sound, shaken))
+    if good:
+        least = noise_level(
+            lambda row: stored_features(writer, photos[row]),
+            np.array([photo.label in good for photo in photos]),
+            division.parts.groups,
+            lambda row: shaken_features(fp32, photos[row]),
+        )
+        anomaly = AnomalySetting(false_alarms, least)
     recognition, validation = fit_gallery(writer, photos, division, unknown_rate, good, anomaly)
 
     def accuracy(network: Network) -> Accuracy | None:

@@ -4,7 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge_calibration.anomaly.bank import odd_cells, oddness
-from edge_calibration.anomaly.scores import Oddities, anomaly_threshold
+from edge_calibration.anomaly.marks import excess
+from edge_calibration.anomaly.scores import Oddities, anomaly_threshold, lifted
 from edge_calibration.features import Gallery
 from edge_calibration.selection import Judge
 from edge_galleries.settings import AnomalySetting
@@ -18,20 +19,19 @@ def default_anomaly(gallery: Gallery) -> AnomalySetting | None:
     if not (good := gallery.good):
         return None
     asked = AnomalySetting(good.asked.false_alarms, good.asked.least)
-    odd = odd_cells(gallery[np.flatnonzero(good.classes[gallery.labels])].features)
-    everything = np.ones((len(odd), len(good.classes)))
-    oddities = Oddities(oddness(odd), everything, good.classes * everything > 0)
+    sound = gallery[np.flatnonzero(good.classes[gallery.labels])]
     # At worst, recognition takes them all for defects.
-    return _with_threshold(gallery, oddities.levels(everything / max((~good.classes).sum(), 1)), asked)
+    levels = lifted(oddness(odd_cells(sound.features)), float(not good.classes.all()))
+    return _with_threshold(gallery, levels / excess(sound), asked)
 
 
 def choose_anomaly(
-    gallery: Gallery, judge: Judge, oddities: Oddities, scores: np.ndarray, default: AnomalySetting
+    gallery: Gallery, judge: Judge, oddities: Oddities, scores: np.ndarray, over: np.ndarray, default: AnomalySetting
 ) -> AnomalySetting:
-    """`oddities` and `scores` are for the judge's queries, and the scores do not have the odd cells' votes yet."""
+    """For the judge's queries: `oddities`, `scores` that lack the odd cells' votes, and their `excess` as `over`."""
     candidates = [replace(default, surface_weight=weight) for weight in _SURFACE_WEIGHTS]
     chosen = candidates[judge.choose(oddities.with_votes(scores, each) for each in candidates)]
-    levels = oddities.levels(oddities.with_votes(scores, chosen))[oddities.good[0, judge.labels]]
+    levels = (oddities.levels(oddities.with_votes(scores, chosen)) / over)[oddities.good[0, judge.labels]]
     return _with_threshold(gallery, levels, chosen) if len(levels) >= _LEAST_GOOD else chosen
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from edge_calibration.features import Features
 from edge_calibration.unknown import unknown_threshold
 from edge_galleries.settings import AnomalySetting
 
@@ -13,6 +14,7 @@ from edge_galleries.settings import AnomalySetting
 _LIFT = 0.5
 _SCORE_FLOOR = 0.01  # So that the odd cells can rescue a class that no patch voted for.
 _LEAST_ODDNESS = 1e-3  # Below this, rounding decides.
+_MOST, _PLAINLY_GOOD = 0.75, 0.5  # A share of the cells, and of the threshold.
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Oddities:
     """What the odd cells say of some queries."""
 
     oddness: np.ndarray  # (queries,)
+    usual: np.ndarray  # (queries,) as `usual_distances` gives them
     votes: np.ndarray  # (queries, classes), summing to 1
     good: np.ndarray  # (queries, classes) bool
 
@@ -35,7 +38,22 @@ class Oddities:
 
     def levels(self, scores: np.ndarray) -> np.ndarray:
         """(queries,) the anomaly scores before they are divided by the threshold."""
-        return self.oddness * (1 + _LIFT * (scores * ~self.good).sum(axis=1))
+        return lifted(self.oddness, (scores * ~self.good).sum(axis=1))
+
+    def mostly_good(self, setting: AnomalySetting) -> np.ndarray:
+        """(queries,) whether all but a small part of each is plainly a good surface."""
+        return self.usual <= _PLAINLY_GOOD * setting.threshold
+
+
+def lifted(oddness: np.ndarray, defective: np.ndarray | float) -> np.ndarray:
+    """`defective` is the score of the defective classes."""
+    return oddness * (1 + _LIFT * defective)
+
+
+def usual_distances(queries: Sequence[Features]) -> np.ndarray:
+    """(queries,) the distance from the good cells that most of each one's cells stay within."""
+    cells = (np.asarray(each.distances).ravel() for each in queries)
+    return np.array([np.sort(each)[int(_MOST * len(each))] for each in cells])
 
 
 def anomaly_threshold(levels: np.ndarray, rate: float, least: float) -> float:

@@ -1,11 +1,12 @@
 """Comparing a gallery's own photos with its good ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from edge_calibration.anomaly.bank import Bank, Banks, odd_cells, oddness, sample_cells
+from edge_calibration.anomaly.bank import Banks, odd_cells, oddness
+from edge_calibration.anomaly.marks import excess, find_ceilings
 from edge_calibration.features import Features, Gallery, Good
 from edge_galleries.bundle import Store
 from edge_galleries.errors import InputError
@@ -14,9 +15,11 @@ from edge_galleries.settings import AnomalySetting
 from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.gallery.wording import as_typed, listed
 from edge_runtime.progress import track
+from edge_runtime.sampling import spread
 
 MOST_CLASSES = 200
 _NOISE_MARGIN = 1.25
+_SHAKEN = 8
 
 
 def good_labels(typed: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
@@ -42,17 +45,33 @@ def read_gallery(
     banks = Banks.fit(lambda row: stored_features(store, photos[row]), is_good, bare.groups)
     rows = track(enumerate(photos), len(photos), "Comparing with the good photos")
     features = [banks.compare(row, stored_features(store, photo)) for row, photo in rows]
-    tiles = round(len(photos) / len({photo.sha256 for photo in photos}))
-    return replace(bare, features=features, good=Good(np.bincount(bare.labels, is_good) > 0, banks, tiles, asked))
+    files = np.unique([photo.sha256 for photo in photos], return_inverse=True)[1]
+    ceilings = find_ceilings(oddness(odd_cells(features)), bare.labels, files, asked.least)
+    classes, tiles = np.bincount(bare.labels, is_good) > 0, round(len(photos) / (files.max() + 1))
+    return replace(bare, features=features, good=Good(classes, banks, ceilings, tiles, asked))
 
 
-def noise_level(store: Store, good: Sequence[StoredPhoto], shaken: Sequence[Sequence[Features]]) -> float:
-    """The least threshold, from copies of some good photos with a camera's small changes.
+def mark_notes(photos: Sequence[StoredPhoto], gallery: Gallery, among: Container[str] | None = None) -> list[str]:
+    """A sentence on the good photos that have a mark, if any do. `among` has the hashes of those to speak of."""
+    over = excess(gallery)
+    marked = (photos[row] for row in np.argsort(-over)[: (over > 1).sum()])
+    if not (names := [*dict.fromkeys(each.name for each in marked if among is None or each.sha256 in among)]):
+        return []
+    return [
+        f"Some good photos have a mark that the others lack: {listed(names)}. Such marks now pass, and defects that "
+        "resemble them may. Remove a photo that shows a defect."
+    ]
+
+
+def noise_level(
+    read: Callable[[int], Features], is_good: np.ndarray, groups: np.ndarray, shake: Callable[[int], list[Features]]
+) -> float:
+    """The least threshold, from copies of some good photos with a camera's small changes. Both callables take a row.
 
     Photos from one day can be so alike that tomorrow's noise alone would pass a threshold set on them.
     """
-    bank = Bank.fit(sample_cells(lambda row: stored_features(store, good[row]), np.arange(len(good)))[1])
-    worst = [oddness(odd_cells([bank.compare(each) for each in copies])).max() for copies in shaken]
+    banks, rows = Banks.fit(read, is_good, groups), spread(np.flatnonzero(is_good).tolist(), _SHAKEN)
+    worst = [oddness(odd_cells([banks.compare(row, each) for each in shake(row)])).max() for row in rows]
     return _NOISE_MARGIN * float(np.median(worst))
 
 

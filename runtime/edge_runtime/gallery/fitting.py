@@ -23,7 +23,7 @@ from edge_galleries.cache import Entry
 from edge_galleries.manifest import Recognition, StoredPhoto
 from edge_galleries.settings import AnomalySetting, Settings
 from edge_galleries.writer import Writer
-from edge_runtime.anomaly.fitting import read_gallery
+from edge_runtime.anomaly.fitting import mark_notes, read_gallery
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.gallery.loading import class_numbers, load_gallery
@@ -90,7 +90,7 @@ def fit_gallery(
     with one_blas_thread():
         validation = validate(gallery, division.plan, unknown_rate)
         right = _measure(photos, gallery, validation.settings)
-        return _store(writer, photos, gallery, validation.settings, right, turnover=0), validation
+        return _store(writer, photos, gallery, validation.settings, right, good, turnover=0), validation
 
 
 def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recognition) -> Refit:
@@ -104,11 +104,13 @@ def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recogni
         log.info("The gallery has changed so much that its settings are chosen again.")
     bare = _bare(photos, labels, *_regroup(writer, photos, before, fitted, {each[0] for each in old ^ new}))
     gallery = read_gallery(writer, photos, bare, before.good, before.settings.anomaly)
+    for note in mark_notes(photos, gallery, {each[1] for each in new - old}):
+        log.warning("%s", note)
     folds = _folds(photos, gallery, urgent=new - old)
     with one_blas_thread():
         settings, answers = revalidate(gallery, folds, before.settings, choose=choose)
         right, rows = _marks(gallery, folds, answers), queries_of(folds)
-        recognition = _store(writer, photos, gallery, settings, right, 0 if choose else turnover)
+        recognition = _store(writer, photos, gallery, settings, right, before.good, 0 if choose else turnover)
     marks = (right[own][right[own] != _UNASKED] for own in rows_by(labels))
     return Refit(
         recognition,
@@ -198,10 +200,11 @@ def _store(
     gallery: Gallery,
     settings: Settings,
     right: np.ndarray,
+    good: Sequence[str],
     turnover: float,
 ) -> Recognition:
     known = {"groups": gallery.groups, "alike": gallery.alike, "jitter": gallery.jitter}
     arrays = pack({**fit_arrays(gallery, settings), **known, "right": right, "turnover": turnover})
     names = _classes(photos)[0]
-    good = tuple(compress(names, gallery.good.classes)) if gallery.good else ()
-    return Recognition(EMBEDDER, names, tuple(photos), settings, writer.put("arrays", "npz", arrays), good)
+    # A label stays good without photos, since removing and adding is how a class's photos are replaced.
+    return Recognition(EMBEDDER, names, tuple(photos), settings, writer.put("arrays", "npz", arrays), tuple(good))

@@ -11,6 +11,7 @@ from edge_calibration.scorecard import score
 from edge_calibration.validation import LEAST_QUERIES, Validation
 from edge_galleries.bundle import Bundle
 from edge_galleries.manifest import Recognition
+from edge_runtime.anomaly.fitting import mark_notes
 from edge_runtime.canvas import Canvas
 from edge_runtime.gallery.fitting import Division
 from edge_runtime.gallery.intake import Intake
@@ -69,6 +70,7 @@ def _alarms(recognition: Recognition, division: Division, validation: Validation
         counts = [f"{over[rows].sum()} of {rows.sum()} {kind}" for rows, kind in kinds if rows.any()]
         said += f" Of the held-out photos, {' and '.join(counts)} ones are over it."
     yield said
+    yield from mark_notes(recognition.photos, validation.gallery)
     parts = len(np.unique(division.parts.groups[np.isin(division.names, recognition.good)[division.labels]]))
     if parts * setting.false_alarms < 1:
         needed = round(1 / setting.false_alarms)

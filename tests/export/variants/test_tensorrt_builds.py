@@ -27,6 +27,7 @@ ARCHITECTURES = {
     "test_efficientnet": {},
 }
 KINDS = [(name, "pooled") for name in ARCHITECTURES] + [(name, "crops") for name in list(ARCHITECTURES)[:2]]
+KINDS += [(name, "cells") for name in list(ARCHITECTURES)[::2]]  # One resolution, and two.
 
 
 @pytest.fixture(autouse=True)
@@ -34,13 +35,14 @@ def _rtx_as_tensorrt(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", rtx)
 
 
-@pytest.mark.parametrize(("architecture", "patches"), KINDS)
-def test_each_precision_builds(tmp_path, architecture, patches):
+@pytest.mark.parametrize(("architecture", "kind"), KINDS)
+def test_each_precision_builds(tmp_path, architecture, kind):
     torch.manual_seed(0)
     backbone = timm.create_model(architecture, num_classes=0, **ARCHITECTURES[architecture]).eval()
     head = torch.nn.Linear(backbone.head_hidden_size, 32)
     embedder = TorchEmbedder(architecture, backbone, head, (0.5,) * 3, (0.25,) * 3, trained_side=32)
-    exported = export_graphs(TorchSource(embedder), patches, [SHAPE])
+    source = TorchSource(embedder).with_cells() if kind == "cells" else TorchSource(embedder)
+    exported = export_graphs(source, "crops" if kind == "crops" else "pooled", [SHAPE])
     graph = store(tmp_path, exported.graphs, exported.weights)
     expected = run(graph, SAMPLES[0])
     sizes = [len(build_plan(graph))]

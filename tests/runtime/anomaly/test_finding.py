@@ -62,6 +62,26 @@ def test_taught_defects_get_their_labels_and_the_good_photos_must_stay(good_alon
         remove(bundle, label="Good")
 
 
+def test_a_mark_that_is_taught_as_good_passes_and_leaves_the_thresholds(good_alone, tmp_path, caplog):
+    bundle, marked = shutil.copytree(good_alone, tmp_path / "bundle"), write(tmp_path / "Good", "pit", [40])
+    add(bundle, marked)
+    assert "a mark that the others lack: Good/40.png" in caplog.text
+    before, after = Inspector(good_alone), Inspector(bundle)
+    assert before.inspect(marked / "40.png").anomaly > 1 >= after.inspect(marked / "40.png").anomaly
+    assert after.inspect(surface(101, "crack")).defects
+    was, now = (each.surfaces.gallery.settings for each in (before, after))
+    assert now.anomaly.threshold < 1.5 * was.anomaly.threshold
+    assert now.unknown_threshold < 1.5 * was.unknown_threshold
+
+
+def test_a_good_class_whose_photos_are_replaced_stays_good(tmp_path, export):
+    write(tmp_path / "photos/brushed", None, range(3))
+    export(write(tmp_path / "photos/pitted", "pit", range(3)).parent, tmp_path / "bundle", good=["brushed", "pitted"])
+    remove(tmp_path / "bundle", label="pitted")
+    add(tmp_path / "bundle", write(tmp_path / "pitted", "pit", range(5, 8)))
+    assert Inspector(tmp_path / "bundle").surfaces.gallery.good == ("brushed", "pitted")
+
+
 def test_one_flawed_tile_is_not_outvoted(tmp_path, export):
     write(tmp_path / "photos/good", None, range(12), 2 * SIDE)
     export(tmp_path / "photos", tmp_path / "bundle", good=["good"], view=View(tiles=(1, 2)))
