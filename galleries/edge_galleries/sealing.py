@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ class NewerFormatError(InputError):
     """The bundle may be sound, but this release cannot tell."""
 
 
+@lru_cache(3)  # One command meets the same few versions a dozen times, and a large gallery's is slow to check.
 def decode_manifest(data: bytes, where: str) -> Manifest:
     try:
         fields = msgspec.json.decode(data, type=dict[str, Any])
