@@ -57,6 +57,7 @@ class Answers:
     novelty: np.ndarray  # (queries,): above 1 is unknown
     anomaly: np.ndarray | None = None  # (queries,): above 1, some part is unlike the good photos
     flaw: np.ndarray | float = 0.0  # The same where the first label is a good one, and otherwise 0.
+    surfaces: np.ndarray | None = None  # (queries,) with good labels: the first class before the odd cells voted
 
     @property
     def unknown(self) -> np.ndarray:
@@ -66,9 +67,9 @@ class Answers:
 
 def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> Answers:
     scores = with_colour(fuse(evidence.branches, settings.fusion), evidence.colour, settings.colour)
-    anomaly, flaw = None, np.zeros(len(scores))
+    anomaly, flaw, surfaces = None, np.zeros(len(scores)), None
     if (oddities := evidence.oddities) and settings.anomaly:
-        scores = oddities.with_votes(scores, settings.anomaly)
+        surfaces, scores = scores.argmax(axis=1), oddities.with_votes(scores, settings.anomaly)
         anomaly = oddities.levels(scores) / settings.anomaly.threshold
         flaw = anomaly * oddities.good[0, scores.argmax(axis=1)]
     distances = with_least_radii(evidence.distances, evidence.least_radii, settings.unknown_threshold)
@@ -83,7 +84,7 @@ def weigh(evidence: Evidence, settings: Settings, class_sizes: np.ndarray) -> An
         tint = evidence.colour_distances[np.arange(len(scores)), scores.argmax(axis=1)]
         explained = (flaw > 1) & oddities.mostly_good(settings.anomaly) & (tint <= COLOUR_MARGIN)
         novelty = np.where(explained, np.minimum(novelty, 1), novelty)
-    return Answers(evidence, scores, distances, cues, chance, novelty, anomaly, flaw)
+    return Answers(evidence, scores, distances, cues, chance, novelty, anomaly, flaw, surfaces)
 
 
 def global_scores(bank: PrototypeBank, projected: np.ndarray, setting: PrototypeSetting) -> np.ndarray:

@@ -11,3 +11,4 @@ from edge_runtime.explain import NearPatch
 class Insight:
     nearest: Callable[[], list[NearPatch]] = list  # Searches for the gallery's nearest patches.
     heats: Sequence[Heat] = ()
+    surfaces: Sequence[str] = ()  # Where a defect can decide the label: each tile's, by its whole surface alone.

@@ -97,7 +97,8 @@ class Surfaces:
                 self._unexplained = True
         seen = zip(canvases, features, anomaly, strict=False)
         heats = [heat for canvas, each, score in seen for heat in heats_of(canvas, np.asarray(each.distances), score)]
-        return result, Insight(lambda: self._explainer.nearest(canvases[worst], features[worst]), heats)
+        surfaces = [] if answers.surfaces is None else [self.gallery.labels[each] for each in answers.surfaces]
+        return result, Insight(lambda: self._explainer.nearest(canvases[worst], features[worst]), heats, surfaces)
 
     def _voters(self, answers: Answers) -> slice:
         """Every tile, unless one has a defect, which the good tiles round it must not outvote."""

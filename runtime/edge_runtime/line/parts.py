@@ -82,7 +82,7 @@ class Parts:
         blind = shot.result.status == "not_inspected"
         if not blind:
             self._blind_since.pop(camera, None)
-        if self._is_empty(shot.result):
+        if self._is_empty(shot):
             self._empty_frames[camera] += 1
             return self._close_if_over()
         if not self._part:
@@ -117,9 +117,12 @@ class Parts:
         self._empty_frames = dict.fromkeys(self._empty_frames, math.inf)
         return self._close_if_over()
 
-    def _is_empty(self, result: Result) -> bool:
-        views: list[Result | Tile] = [result, *result.tiles]
-        return all(is_known(each) and each.top_k[0].label == self._empty for each in views)
+    def _is_empty(self, shot: Shot) -> bool:
+        views: list[Result | Tile] = [shot.result, *shot.result.tiles]
+        if not all(map(is_known, views)):
+            return False
+        # Belt is unlike the good photos too, so a part's defect can win that label.
+        return {*(shot.insight.surfaces or (each.top_k[0].label for each in views))} == {self._empty}
 
     def _close_if_over(self) -> list[Shot]:
         if not self._part or min(self._empty_frames.values()) < self._trigger.gap_frames:

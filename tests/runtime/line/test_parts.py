@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from edge_runtime import Result
+from edge_runtime.insight import Insight
 from edge_runtime.line.contract import Shot
 from edge_runtime.line.parts import Parts
 from edge_runtime.line.settings import Trigger
@@ -74,6 +75,13 @@ def test_a_flicker_can_be_ignored():
 
 def test_a_part_that_never_ends_is_reported_again_and_again_and_does_not_pass():
     assert verdicts("o" * 25 + "...ooo...", longest_s=1) == ["-", "-", "-", "o"]
+
+
+def test_a_frame_whose_defect_looks_like_the_belt_is_judged():
+    parts = Parts(["top"], Trigger("part", "belt", gap_frames=2), "belt", None)
+    flawed = replace(shot("."), insight=Insight(surfaces=["o"]))
+    given = [parts.see("top", each, 0) for each in (*map(shot, "oo"), flawed, *map(shot, "oo.."))]
+    assert [each.result.verdict for shots in given for each in shots] == ["fail"]
 
 
 def test_cameras_share_one_verdict():
