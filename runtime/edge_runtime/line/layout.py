@@ -8,7 +8,7 @@ from edge_runtime.inspector import Inspector
 from edge_runtime.line.defect_words import count_defects, first_few
 from edge_runtime.results import Result
 
-_SOURCE = 36
+_SOURCE, _NOTE = 36, 60
 _FORMATS = {
     "source": f"<{_SOURCE}",
     "part": "<12",
@@ -67,6 +67,7 @@ class Layout:
         }
         notes = [
             _places(result),
+            _nearest(result),
             ", ".join(f"{each.label} {each.score:.2f}" for each in result.top_k),
             " ".join(result.failed) or (roughness and roughness.reason),
             result.explain and result.explain.picture,
@@ -82,6 +83,14 @@ class Layout:
 def _places(result: Result) -> str:
     """Not in a column, which a version that begins to find defects would lack."""
     return first_few([f"{each.label or 'defect'} at {each.box[:2]}" for each in result.defects or ()])
+
+
+def _nearest(result: Result) -> str:
+    """The past defect that the first one is most like, with its notes."""
+    if not (result.defects and (similar := result.defects[0].similar)):
+        return ""
+    notes = "; ".join(f"{name}: {text[:_NOTE]}" for name, text in similar[0].notes.items())
+    return f"like {similar[0].source}{notes and f' ({notes})'}"
 
 
 def write_all(results: Iterable[Result], layout: Layout) -> bool:

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ from edge_runtime.line.config import open_config
 from edge_runtime.line.layout import Layout
 from edge_runtime.line.recipes import Recipes
 from edge_runtime.line.settings import LineSettings, Recipe
-from edge_runtime.results import Candidate, Defect, RoughestWindow, Roughness, Tile
+from edge_runtime.results import Candidate, Defect, RoughestWindow, Roughness, SimilarDefect, Tile
 
 
 def holding(labels=(), grades=(), gives_ra=False, finds_defects=False, past=None):
@@ -187,3 +188,13 @@ def test_the_table_shows_what_the_bundle_gives(bundle, change, header, row):
     layout = Layout(bundle, as_json=False, verdicts=True)
     line = layout.line(Recipes(LineSettings(), bundle).judge(replace(GOOD, **change)))
     assert (layout.header.split(), line.split()) == (header.split(), row.split())
+
+
+def test_the_table_shows_the_nearest_past_defect_and_its_notes():
+    past = SimilarDefect("old.png", "crack", 1, "1", (0, 0, 1, 1), {"cause": "worn\ndie", "action": "new die"}, [])
+    defect = Defect((3, 4, 1, 1), 1, [], "crack", similar=[past])
+    bundle = SimpleNamespace(labels=(), grades=(), gives_ra=False, finds_defects=True, past=None)
+    line = Layout(bundle, as_json=False).line(
+        Result(source="a", status="ok", bundle="1", latency_ms=0, defects=[defect])
+    )
+    assert re.search(r"crack at \(3, 4\)  like old\.png \(cause: worn.+die; action: new die\)$", line)
