@@ -64,7 +64,8 @@ class Loaded:
         self.labels = gallery.labels if gallery else ()
         self.grades = grading.settings.grades.names if grading else ()  # From smooth to rough.
         self.gives_ra = bool(grading and grading.settings.grades.limits)
-        self.finds_defects = bool(gallery and gallery.good)  # Without a mask.
+        self.good = gallery.good if gallery else ()
+        self.finds_defects = bool(self.good)  # Without a mask.
         self.new_depth = partial(BitDepth, self._bit_depth, at_least=self.view.bit_depth)
         self._depth = self.new_depth()
         self.surfaces: Surfaces | None = self._load_surfaces(gallery, before) if gallery else None

@@ -1,6 +1,6 @@
 """Which defects a recipe rejects. Unless it says otherwise, every one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from edge_runtime.line.defect_words import count_defects, name_defects
@@ -34,6 +34,14 @@ def defect_failures(result: Result, recipe: Recipe, must_look: bool) -> Iterator
         yield f"It has {count_defects(result)} defects, too many to judge."
     elif not result.defects and not (result.anomaly or 0) <= 1:  # So written that NaN fails.
         yield f"The anomaly is {result.anomaly:g}, above 1."
+
+
+def faint_failures(seen: Result | Tile, recipe: Recipe, good: Sequence[str]) -> Iterator[str]:
+    """A defect too faint for a region can still be recognised. A recipe with `labels` has its own say on that."""
+    if good and not recipe.labels and recipe.no_defects is not False and (seen.anomaly or 0) <= 1:
+        label = seen.top_k[0].label
+        if label not in (*good, *(recipe.tolerated_defects or ())):
+            yield f"It looks like {label}."
 
 
 def _tolerates(recipe: Recipe, defect: Defect) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 
 from edge_runtime.inputs.names import as_text
 from edge_runtime.inspector import Inspector
-from edge_runtime.line.defect_rules import defect_failures, is_known, rejected_first
+from edge_runtime.line.defect_rules import defect_failures, faint_failures, is_known, rejected_first
 from edge_runtime.line.defect_words import defect_labels
 from edge_runtime.line.mistakes import Keys, SettingError, suggest
 from edge_runtime.line.settings import LineSettings, Recipe
@@ -23,7 +23,7 @@ class Recipes:
     """
 
     def __init__(self, settings: LineSettings, inspector: Inspector, masks: bool = False) -> None:
-        self._labels, self._grades = inspector.labels, inspector.grades
+        self._labels, self._grades, self._good = inspector.labels, inspector.grades, inspector.good
         self._must_look = inspector.finds_defects or not (self._labels or self._grades)
         self._recipes = {
             name: _checked(recipe, inspector, masks, ("recipes", name)) for name, recipe in settings.recipes.items()
@@ -72,6 +72,7 @@ class Recipes:
         elif self._labels:
             if recipe.labels and seen.top_k[0].label not in recipe.labels:
                 yield f"The surface is {seen.top_k[0].label}, not {_either(recipe.labels)}."
+            yield from faint_failures(seen, recipe, self._good)
             yield from _doubt(seen.confidence, recipe.least_confidence)
 
 

@@ -12,8 +12,10 @@ from edge_runtime.line.settings import LineSettings, Recipe
 from edge_runtime.results import Candidate, Defect, RoughestWindow, Roughness, SimilarDefect, Tile
 
 
-def holding(labels=(), grades=(), gives_ra=False, finds_defects=False, past=None):
-    return SimpleNamespace(labels=labels, grades=grades, gives_ra=gives_ra, finds_defects=finds_defects, past=past)
+def holding(labels=(), grades=(), gives_ra=False, finds_defects=False, past=None, good=()):
+    return SimpleNamespace(
+        labels=labels, grades=grades, gives_ra=gives_ra, finds_defects=finds_defects, past=past, good=good
+    )
 
 
 LABELS = holding(("oak", "ash"))
@@ -94,6 +96,22 @@ def test_each_rule(change, why):
 )
 def test_a_defect_fails_unless_the_recipe_tolerates_it(change, recipe, why):
     assert failures(replace(GOOD, **change), recipe, FINDER) == ([why] if why else [])
+
+
+@pytest.mark.parametrize(
+    ("label", "recipe", "why"),
+    [
+        ("oak", Recipe(), []),
+        ("crack", Recipe(), ["It looks like crack."]),
+        ("crack", Recipe(labels=("oak", "crack")), []),
+        ("crack", Recipe(no_defects=False), []),
+    ],
+)
+def test_a_recognised_defect_fails_though_it_is_too_faint_for_a_region(label, recipe, why):
+    result = Result(
+        source="a", status="ok", top_k=[Candidate(label, 1)], anomaly=0.9, defects=[], bundle="", latency_ms=1
+    )
+    assert list(failures(result, recipe, holding(("oak", "crack"), finds_defects=True, good=("oak",)))) == why
 
 
 def test_the_first_defect_is_one_that_failed_the_part():
