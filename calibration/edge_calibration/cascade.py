@@ -28,7 +28,9 @@ class Guesses:
     confidence: np.ndarray  # (queries,)
     novelty: np.ndarray  # (queries,), at most 1 where it is sure
     sure: np.ndarray  # (queries,) bool
-    anomaly: None = None  # A gallery that finds defects has no first stage.
+    # A gallery that finds defects has no first stage.
+    anomaly: None = None
+    surfaces: None = None
 
     @classmethod
     def join(cls, parts: Sequence["Guesses"], rows: slice = slice(None)) -> "Guesses":

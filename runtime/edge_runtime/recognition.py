@@ -126,7 +126,8 @@ class Surfaces:
                 self._unexplained = True
         seen = zip(canvases, features, anomaly, strict=False)
         heats = [heat for canvas, each, score in seen for heat in heats_of(canvas, np.asarray(each.distances), score)]
-        return result, Insight(lambda: self._explainer.nearest(canvases[worst], shown()), heats)
+        surfaces = [] if answers.surfaces is None else [self.gallery.labels[each] for each in answers.surfaces]
+        return result, Insight(lambda: self._explainer.nearest(canvases[worst], shown()), heats, surfaces)
 
     def _completed(self, guesses: Guesses, features: list[Features]) -> Guesses:
         return guesses.completed(self.recognise(features)) if features else guesses

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,11 +9,13 @@ from edge_runtime.line.config import open_config
 from edge_runtime.line.layout import Layout
 from edge_runtime.line.recipes import Recipes
 from edge_runtime.line.settings import LineSettings, Recipe
-from edge_runtime.results import Candidate, Defect, RoughestWindow, Roughness, Tile
+from edge_runtime.results import Candidate, Defect, RoughestWindow, Roughness, SimilarDefect, Tile
 
 
-def holding(labels=(), grades=(), gives_ra=False, finds_defects=False, past=None):
-    return SimpleNamespace(labels=labels, grades=grades, gives_ra=gives_ra, finds_defects=finds_defects, past=past)
+def holding(labels=(), grades=(), gives_ra=False, finds_defects=False, past=None, good=()):
+    return SimpleNamespace(
+        labels=labels, grades=grades, gives_ra=gives_ra, finds_defects=finds_defects, past=past, good=good
+    )
 
 
 LABELS = holding(("oak", "ash"))
@@ -93,6 +96,22 @@ def test_each_rule(change, why):
 )
 def test_a_defect_fails_unless_the_recipe_tolerates_it(change, recipe, why):
     assert failures(replace(GOOD, **change), recipe, FINDER) == ([why] if why else [])
+
+
+@pytest.mark.parametrize(
+    ("label", "recipe", "why"),
+    [
+        ("oak", Recipe(), []),
+        ("crack", Recipe(), ["It looks like crack."]),
+        ("crack", Recipe(labels=("oak", "crack")), []),
+        ("crack", Recipe(no_defects=False), []),
+    ],
+)
+def test_a_recognised_defect_fails_though_it_is_too_faint_for_a_region(label, recipe, why):
+    result = Result(
+        source="a", status="ok", top_k=[Candidate(label, 1)], anomaly=0.9, defects=[], bundle="", latency_ms=1
+    )
+    assert list(failures(result, recipe, holding(("oak", "crack"), finds_defects=True, good=("oak",)))) == why
 
 
 def test_the_first_defect_is_one_that_failed_the_part():
@@ -187,3 +206,13 @@ def test_the_table_shows_what_the_bundle_gives(bundle, change, header, row):
     layout = Layout(bundle, as_json=False, verdicts=True)
     line = layout.line(Recipes(LineSettings(), bundle).judge(replace(GOOD, **change)))
     assert (layout.header.split(), line.split()) == (header.split(), row.split())
+
+
+def test_the_table_shows_the_nearest_past_defect_and_its_notes():
+    past = SimilarDefect("old.png", "crack", 1, "1", (0, 0, 1, 1), {"cause": "worn\ndie", "action": "new die"}, [])
+    defect = Defect((3, 4, 1, 1), 1, [], "crack", similar=[past])
+    bundle = SimpleNamespace(labels=(), grades=(), gives_ra=False, finds_defects=True, past=None)
+    line = Layout(bundle, as_json=False).line(
+        Result(source="a", status="ok", bundle="1", latency_ms=0, defects=[defect])
+    )
+    assert re.search(r"crack at \(3, 4\)  like old\.png \(cause: worn.+die; action: new die\)$", line)
