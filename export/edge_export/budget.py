@@ -13,7 +13,8 @@ from edge_export.sources import load_source
 from edge_export.timing import Frame, Timing, time_frames
 from edge_galleries.bundle import Bundle
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import Patches, seal
+from edge_galleries.manifest import Patches
+from edge_galleries.sealing import seal
 from edge_galleries.writer import Writer
 from edge_runtime.inspector import Inspector
 

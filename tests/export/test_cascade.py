@@ -15,7 +15,8 @@ from edge_export.export import export_bundle
 from edge_export.sources import load_source
 from edge_galleries.bundle import Bundle, open_bundle, read_manifest
 from edge_galleries.errors import InputError
-from edge_galleries.manifest import View, seal
+from edge_galleries.manifest import View
+from edge_galleries.sealing import seal
 from edge_galleries.writer import writing
 from edge_runtime import Inspector
 from edge_runtime.bench.accuracy import measure_accuracy
