@@ -12,7 +12,7 @@ from edge_runtime.inspector import Inspector, Mask
 from edge_runtime.sampling import spread
 
 _WARM_UP = 3
-Frame = tuple[Path, Mask]
+Frame = tuple[Path, Mask | None]
 
 
 @dataclass(frozen=True)
