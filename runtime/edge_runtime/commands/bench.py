@@ -99,7 +99,7 @@ def _latency_lines(figures: LatencyFigures) -> Iterator[str]:
     yield f"{figures.frames} frames, one at a time, from {figures.inputs}"
     yield f"Latency      p50 {figures.p50_ms:.1f} ms, p95 {figures.p95_ms:.1f} ms, p99 {figures.p99_ms:.1f} ms"
     yield f"Mean         {figures.mean_ms:.1f} ms, or {figures.fps:.1f} frames a second"
-    yield from (f"  {stage:<11}{milliseconds:.2f} ms" for stage, milliseconds in figures.stages_ms.items())
+    yield from (f"  {stage:<10} {milliseconds:.2f} ms" for stage, milliseconds in figures.stages_ms.items())
     yield f"Start-up     {figures.startup_s:.2f} s from starting edge-run to its first result"
     if figures.peak_memory_mb:
         yield f"Peak memory  {figures.peak_memory_mb:.0f} MB"
