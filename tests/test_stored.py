@@ -30,6 +30,10 @@ def stripes(period, phase, upright):
 FRAME = stripes(7, 1.5, True)
 
 
+SPOT = np.pad(np.ones((7, 5), np.uint8), ((9, 16), (20, 7)))
+SPOTTED = np.where(SPOT[..., None], np.uint8((0, 0, 255)), FRAME)
+
+
 def stored(number):
     folder = ROOT / f"tests/stored/format-{number}"
     return folder, json.loads((folder / "expected.json").read_text())
@@ -60,3 +64,24 @@ def test_a_roughness_checkpoint_and_its_bundle_give_what_they_gave(tmp_path):
     found, wanted = Inspector(tmp_path / "bundle").inspect(FRAME).roughness, expected["roughness"]
     assert found.grade == wanted["grade"]
     assert (found.confidence, found.ra_um) == pytest.approx((wanted["confidence"], wanted["ra_um"]), rel=0.01)
+
+
+def test_a_bundle_gives_the_anomaly_and_the_matches_that_it_gave():
+    folder, expected = stored(3)
+    inspector = Inspector(folder / "bundle")
+    found, (drawn,) = inspector.inspect(SPOTTED), inspector.inspect(SPOTTED, mask=SPOT).defects
+    assert found.anomaly == pytest.approx(expected["anomaly"], rel=0.01)
+    assert drawn.label == expected["defect"]["label"]
+    for given, wanted in zip(drawn.similar, expected["defect"]["similar"], strict=True):
+        assert (given.id, given.notes) == (wanted["id"], wanted["notes"])
+        assert given.distance == pytest.approx(wanted["distance"], abs=2e-3)
+    assert inspector.past.picture(drawn.similar[0].id)[1].any()
+
+
+def test_a_first_stage_gives_the_answer_that_it_gave(tmp_path):
+    folder, expected = stored(3)
+    with tarfile.open(folder / "cascade.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    result = Inspector(tmp_path / "bundle").inspect(FRAME)
+    assert result.first_stage
+    assert [*scores(result), result.confidence, result.novelty] == pytest.approx(expected["first_stage"], abs=5e-3)
