@@ -18,6 +18,9 @@ from edge_galleries.settings import ColourSetting, ProjectionSetting, Screening
 _ANSWER = ("scores", "confidence", "novelty")
 _SHRINKAGE = ProjectionSetting().shrinkage
 _FAR = 2.0  # In spacings. It stands for any greater distance among the cues.
+# A class of fewer parts, as a newly taught one is, is poorly learned, and validation cannot show what it loses.
+_FEW_PARTS = 10
+_RARE_MARGIN = 1.5  # So a frame must be this many times further from such a class than from its first one.
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,12 @@ def fit_first_stage(gallery: Gallery) -> Arrays:
     # Fewer photos give larger weights. At one length, a margin from cross-validation holds for the final fit too.
     weights /= np.sqrt(np.square(weights).sum() / len(offsets)) + 1e-9
     colours = ClassColours.fit(colours_of(gallery.features), gallery.labels, gallery.alike)
+    parts = np.array([len(np.unique(gallery.parts[rows])) for rows in rows_by(gallery.labels)])
     return {
         "weights": weights.astype(np.float32),
         "biases": -((offsets / 2 + scatter.centre) * weights.T).sum(axis=1),
         "spacings": class_spacings(gallery),
+        "rare": np.flatnonzero(parts < _FEW_PARTS),
         "colour_centres": colours.centres,
         "colour_spreads": colours.spreads,
     }
@@ -87,15 +92,23 @@ class FirstStage:
     def __init__(self, fitted: Arrays, wholes: np.ndarray, labels: np.ndarray, colour: ColourSetting) -> None:
         self._fitted, self._colour, self._sizes = fitted, colour, np.bincount(labels)
         self._members = [wholes[rows] for rows in rows_by(labels)]
+        rare = np.isin(labels, fitted.get("rare", ()))
+        self._rare_wholes, self._rare_labels = wholes[rare], labels[rare]
         self._colours = ClassColours(fitted["colour_centres"], fitted["colour_spreads"])
 
     def logits(self, wholes: np.ndarray) -> np.ndarray:
         return wholes @ self._fitted["weights"] + self._fitted["biases"]
 
     def distances(self, wholes: np.ndarray, colours: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """From each query to the nearest photo of its one class, in spacings. Infinite for a tint that is not usual."""
+        """From each query to the nearest photo of its one class, in spacings.
+
+        Infinite for a tint that is not usual, and for a query that may be of a rare class instead.
+        """
         nearest = np.array([(self._members[label] @ each).max() for each, label in zip(wholes, classes, strict=True)])
         distances = np.maximum(1 - nearest, 0) / self._fitted["spacings"][classes]
+        if len(self._rare_labels):
+            rival = np.where(self._rare_labels == classes[:, None], -np.inf, wholes @ self._rare_wholes.T).max(axis=1)
+            distances[1 - rival < _RARE_MARGIN * (1 - nearest)] = np.inf
         if self._colour.weight:
             tints = self._colours.compare(colours, self._colour.lightness)[1]
             distances[tints[np.arange(len(classes)), classes] > COLOUR_MARGIN] = np.inf

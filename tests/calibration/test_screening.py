@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from calibration.synthetic import gallery
+from calibration.synthetic import DIM, gallery, photo
 from edge_calibration.cascade import FirstStage, fit_first_stage
-from edge_calibration.features import colours_of
+from edge_calibration.features import Gallery, colours_of, wholes_of
 from edge_calibration.metrics import calibration_error, reliability
 from edge_calibration.recogniser import Recogniser
 from edge_calibration.refitting import revalidate
 from edge_calibration.screening import choose_screening
 from edge_calibration.splits import Fold
+from edge_galleries.arrays import unit
 from edge_galleries.settings import Settings
 
 SIZES = [100] * 4
@@ -97,3 +98,22 @@ def test_it_holds_back_where_it_would_take_a_stranger_for_a_class():
     ]
     assert fitted(large, plain)[0].share > 0.8
     assert fitted(large, replace(plain, features=moved))[0] is None
+
+
+@pytest.mark.parametrize(("parts", "shots"), [(1, 1), (3, 1), (1, 16)])
+def test_a_newly_taught_class_that_it_confuses_with_an_old_one_reaches_the_large_model(parts, shots):
+    old, new = gallery([100, 100], noise=0.8), gallery([parts], patterns=[0], noise=0.8, seed=1, shots=shots)
+    labels, groups = np.append(old.labels, new.labels + 2), np.append(old.groups, new.groups + 200)
+    small = Gallery([*old.features, *new.features], labels, groups)
+    stage = FirstStage(fit_first_stage(small), small.wholes, labels, Settings().colour)
+    # Further shots of the taught parts, and then frames of the class that they are not like.
+    random = np.random.default_rng(0)
+    frames = [photo(unit(each.whole + 0.05 * random.standard_normal(DIM)), random) for each in 10 * new.features]
+    others = gallery([50], patterns=[1], noise=0.8, seed=2).features
+
+    def may_answer(features, label):
+        return np.isfinite(stage.distances(wholes_of(features), colours_of(features), np.full(len(features), label)))
+
+    assert not may_answer(frames, 0).any()
+    assert may_answer(frames, 2).all()
+    assert may_answer(others, 1).mean() > 0.9
