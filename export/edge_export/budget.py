@@ -78,6 +78,7 @@ def within_budget(
     draft: Callable[[Source], tuple[Report, list[str]]],
     frames: Sequence[Frame],
     engine: str,
+    finds_defects: bool,
 ) -> Attempt:
     """`draft` makes all of a bundle's parts around an embedder. InputError if none fits."""
 
@@ -88,23 +89,28 @@ def within_budget(
             raise InputError("None of the photos can be inspected as a frame, so --budget-ms has nothing to time.")
         return Attempt(report, replayed, timing)
 
-    return climb(budget_ms, ladder(source, patches), attempt)
+    return climb(budget_ms, ladder(source, patches, finds_defects), attempt, finds_defects)
 
 
-def ladder(source: Source, patches: Patches) -> list[Rung]:
+def ladder(source: Source, patches: Patches, finds_defects: bool) -> list[Rung]:
     """The rungs beside USUAL, the slowest first. A named embedder stays, and a trained one keeps its size too."""
     if patches == "crops" or len(source.pooled_sides) < 2:
         return []
-    return sorted((*_SIZES, *(_MODELS if source.is_default else ())), key=lambda rung: -rung.work)
+    models = _MODELS if source.is_default and not finds_defects else ()
+    return sorted((*_SIZES, *models), key=lambda rung: -rung.work)
 
 
-def climb(budget_ms: float, rungs: list[Rung], attempt: Callable[[Rung], Attempt]) -> Attempt:
+def climb(budget_ms: float, rungs: list[Rung], attempt: Callable[[Rung], Attempt], finds_defects: bool) -> Attempt:
     """Each attempt is a whole export, so it tries only those that may fit and that no rung that fits covers."""
     tried, notes = {USUAL: attempt(USUAL)}, []
     usual = tried[USUAL].timing
 
     def fitting() -> list[Rung]:
         return [rung for rung, each in tried.items() if each.timing.p99_ms <= budget_ms]
+
+    def merit(rung: Rung) -> tuple[float, float]:
+        """The labels' accuracy does not show which defects are found, and a finer view finds smaller ones."""
+        return rung.zoom if finds_defects else round(tried[rung].report.cross_validated or 0, 9), -rung.work
 
     for rung in rungs:
         hopeless = usual.p99_ms + (rung.work - 1) * usual.embed_ms > _HOPE * budget_ms
@@ -120,7 +126,7 @@ def climb(budget_ms: float, rungs: list[Rung], attempt: Callable[[Rung], Attempt
         least = min(tried.values(), key=lambda each: each.timing.p99_ms)
         advice = " ".join(["Allow more time, or use fewer tiles or smaller frames.", *map(str.strip, notes)])
         raise InputError(f"No bundle fits --budget-ms {budget_ms:g} on this machine. The fastest is {least}. {advice}")
-    best = tried[max(fitting(), key=lambda rung: (round(tried[rung].report.cross_validated or 0, 9), -rung.work))]
+    best = tried[max(fitting(), key=merit)]
     verdicts = {
         rung: "kept" if each is best else "fits" if rung in fitting() else "too slow" for rung, each in tried.items()
     }

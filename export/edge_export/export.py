@@ -135,7 +135,8 @@ def export_bundle(
         if budget_ms:
             own = source or load_source()
             patches = patches or own.modes[0]
-            best = within_budget(budget_ms, writer, own, patches, partial(drafted, writer, view=view), frames, engine)
+            around = partial(drafted, writer, view=view)
+            best = within_budget(budget_ms, writer, own, patches, around, frames, engine, finds_defects=bool(good))
             report, replayed = best.report, best.replayed
         else:
             report, replayed = drafted(writer, source, view)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from edge_galleries.bundle import Bundle, Store, open_bundle
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Box, Grading, Recognition, Shape, View
+from edge_runtime.cascade import Screen
 from edge_runtime.engines.choice import AUTO
 from edge_runtime.engines.network import Network
 from edge_runtime.engines.untimed import load_like
@@ -72,19 +73,20 @@ class Loaded:
         self.grader: Grader | None = self._load_grader(grading, before) if grading else None
         self.matcher: Matcher | None = self._load_matcher(before) if manifest.defects or self.finds_defects else None
         self.past = self.matcher.past if self.matcher else None
-        screen = self.surfaces.screen if self.surfaces else None
-        networks = (part.network for part in (self.surfaces, screen, self.matcher, self.grader) if part)
+        self.screen: Screen | None = self.surfaces.screen if self.surfaces else None  # A cascade's first stage.
+        networks = (part.network for part in (self.surfaces, self.screen, self.matcher, self.grader) if part)
         self.networks: list[Network] = list(dict.fromkeys(filter(None, networks)))
         for network in self.networks:
             network.store = Store(bundle.root)  # It may outlive this version, whose files a Bundle keeps from pruning.
 
     def _load_surfaces(self, gallery: Recognition, before: "Loaded | None") -> Surfaces:
+        """At a start it times the engines. Beside a running version it shares that one's, or loads one like it."""
         load = partial(Surfaces, self.bundle, gallery, top_k=self.top_k, explain=self._explain, pictures=self._pictures)
         if not (before and before.networks):
             return load(self._engine, self._precision)
         model, running = self.bundle.manifest.models[gallery.model], before.networks[0]
         if before.surfaces and running.model == model:
-            return load(self._engine, self._precision, network=running, before=before.surfaces.screen)
+            return load(self._engine, self._precision, network=running, before=before.screen)
         return load_like(running, model, self._engine, self._precision, load)
 
     def _load_grader(self, grading: Grading, before: "Loaded | None") -> Grader:

@@ -27,7 +27,7 @@ MACHINE = {"M0.67": (4, 0.8), "M1": (6, 0.84), "S0.67": (10, 0.9), "S1": (18, 0.
 MACHINE |= {"B1": (52, 0.94), "B1.5": (120, 0.97)}
 
 
-def climbed(budget_ms, machine=MACHINE, source=DEFAULT):
+def climbed(budget_ms, machine=MACHINE, source=DEFAULT, finds_defects=False):
     """The rung that is kept, and those that were tried."""
     tried, manifest = [], read_manifest(STORED / "bundle")
 
@@ -38,7 +38,7 @@ def climbed(budget_ms, machine=MACHINE, source=DEFAULT):
         p99, accuracy = machine[name]
         return Attempt(Report(manifest, "", cross_validated=accuracy), [name], Timing(300, p99 - 1, p99, p99 - 4))
 
-    return climb(budget_ms, ladder(source, "pooled"), attempt).replayed[0], tried
+    return climb(budget_ms, ladder(source, "pooled", finds_defects), attempt, finds_defects).replayed[0], tried
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,13 @@ def test_the_most_accurate_rung_that_fits_is_found_in_few_exports(budget_ms, kep
 
 def test_a_slower_rung_must_be_more_accurate():
     assert climbed(1000, MACHINE | {"B1.5": (120, 0.93)})[0] == "S1"
+
+
+@pytest.mark.parametrize(("budget_ms", "kept"), [(1000, "S1.5"), (20, "S1"), (12, "S0.67")])
+def test_defects_are_sought_at_the_finest_resolution_that_fits(budget_ms, kept):
+    good_alone = {name: (p99, None) for name, (p99, _) in MACHINE.items()}
+    chosen, tried = climbed(budget_ms, good_alone, finds_defects=True)
+    assert (chosen, {name[0] for name in tried}) == (kept, {"S"})
 
 
 def test_a_model_that_is_not_to_be_had_is_passed_over():

@@ -73,8 +73,8 @@ def measure_latency(
 
         inspector = Inspector(bundle, engine=engine, precision=precision, bit_depth=bit_depth)
         inspector.warm()
-        if not paths and inspector.surfaces and (screen := inspector.surfaces.screen):
-            screen.pass_all_on()
+        if not paths and inspector.screen:
+            inspector.screen.pass_all_on()
             inputs += ", each through both stages"
         files = [pair for source in list_marked(given, mask, bool(inspector.matcher)) for pair in source]
         failures: list[str] = []

@@ -1,11 +1,13 @@
 """A real embedder, from photos of a brushed surface to the regions of new frames."""
 
 import shutil
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 
+from edge_export.timing import time_frames
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import View
 from edge_runtime import Inspector
@@ -39,6 +41,13 @@ def good_alone(tmp_path_factory, export):
     report = export(folder / "photos", folder / "bundle", good=["good"])
     assert any("set for 2% false alarms" in note for note in report.notes)
     return folder / "bundle"
+
+
+def test_an_export_times_frames_with_a_defect_though_its_photos_have_none(good_alone):
+    inspector, photos = Inspector(good_alone), sorted(good_alone.parent.glob("photos/*/*.png"))
+    with mock.patch.object(inspector.matcher, "answer", wraps=inspector.matcher.answer) as answer:
+        assert time_frames(inspector, [(photo, None) for photo in photos], 11, 600).frames == 11
+    assert [bool(call.args[1]) for call in answer.call_args_list[-11:]] == [True, *[False] * 9, True]
 
 
 def test_good_photos_alone_find_a_flaw_and_pass_new_good_frames(good_alone):
