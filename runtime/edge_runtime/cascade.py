@@ -18,7 +18,7 @@ from edge_runtime.engines.network import Network
 from edge_runtime.engines.untimed import load_like
 from edge_runtime.gallery.first_stage import small_vector, stored_vectors
 from edge_runtime.gallery.first_stage_gating import FirstStageExam
-from edge_runtime.gallery.loading import class_numbers
+from edge_runtime.gallery.loading import SEARCH, class_numbers
 
 
 class Screen:
@@ -38,7 +38,8 @@ class Screen:
         else:  # On the embedder's engine where it can be, since two engines' threads would fight over the cores.
             load = partial(choose, bundle, model, gate=DeviceGate(bundle, FirstStageExam(gallery, cascade.screening)))
             network = load_like(large, model, engine, precision if precision == "fp32" else AUTO, load)
-        entry = Entry("first-stage", [photo.vectors[cascade.model] for photo in gallery.photos])
+        # Among the indexes, of which a station keeps only the latest.
+        entry = Entry(SEARCH, [photo.vectors[cascade.model] for photo in gallery.photos])
         wholes = entry.get(partial(stored_vectors, bundle, gallery.photos))["wholes"]
         labels = class_numbers(gallery.photos, gallery.labels)
         stage = FirstStage(unpack(bundle.read(cascade.arrays)), wholes, labels, gallery.settings.colour)
@@ -53,8 +54,3 @@ class Screen:
 
     def guess(self, canvases: list[Canvas], vectors: np.ndarray) -> Guesses:
         return self._stage.guess(vectors, np.array([canvas.colour() for canvas in canvases]), self.screening)
-
-
-def unsure(canvases: list[Canvas], guesses: Guesses | None) -> list[Canvas]:
-    """Those that the large model must answer."""
-    return [canvas for row, canvas in enumerate(canvases) if not (guesses and guesses.sure[row])]

@@ -1,4 +1,4 @@
-"""The pipeline from a frame to its result."""
+"""The pipeline from a frame to its result: `prepare` reads and resizes it, and `finish` takes it through each part."""
 
 import os
 import time
@@ -13,7 +13,6 @@ import numpy as np
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape
 from edge_runtime.canvas import Canvas, decode_for
-from edge_runtime.cascade import unsure
 from edge_runtime.inputs.camera import Camera, CameraLostError
 from edge_runtime.inputs.depth import BitDepth
 from edge_runtime.inputs.images import ImageFile, check_frame, read_file
@@ -120,21 +119,18 @@ class Inspector(Loaded):
         if job.reason:
             raise InputError(job.reason)
         if self.surfaces:
-            if guesses := self.surfaces.guess(job.canvases):
-                job.finished("first_stage")
-            features = self.surfaces.embed(unsure(job.canvases, guesses))
-            job.finished("embed")
-            result, job.insight = self.surfaces.answer(result, job.canvases, features, guesses)
+            result, job.insight = self.surfaces.answer(result, job.canvases, job.finished)
             job.finished("recognise")
         if self.grader:
-            result = replace(result, roughness=(roughness := self.grader.grade(job.windows)))
+            roughness = self.grader.grade(job.windows)
+            result = replace(result, roughness=roughness)
             job.finished("grade")
-            if roughness.reason and not self.surfaces and job.regions is None:
+            if roughness.reason and not self.surfaces and job.regions is None:  # Nothing else has an answer.
                 result = replace(result, status="not_inspected", reason=roughness.reason)
-        if self.matcher and (job.regions is not None or self.finds_defects):
-            if job.regions is None:
-                job.regions = self.matcher.find(job.insight.heats, job.pixels)
-                job.finished("regions")
+        if self.matcher and self.finds_defects and job.regions is None:
+            job.regions = self.matcher.find(job.insight.heats, job.pixels)
+            job.finished("regions")
+        if self.matcher and job.regions is not None:
             result = self.matcher.answer(result, job.regions, job.pixels)
             job.finished("match")
         return replace(result, bit_depth=job.bit_depth)

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -33,7 +34,10 @@ log = logging.getLogger(__name__)
 
 
 class Surfaces:
-    """A bundle's embedder and gallery, ready to run. Threads may share it. `network` is that embedder, if loaded."""
+    """A bundle's embedder and gallery, ready to run. Threads may share it.
+
+    `network` is that embedder, if it is loaded already, and `before` the first stage of the version before.
+    """
 
     def __init__(
         self,
@@ -83,54 +87,71 @@ class Surfaces:
         with self._searching, one_blas_thread():  # Two threads could otherwise restore each other's limit.
             return self.recogniser.recognise(features)
 
-    def answer(
-        self, result: Result, canvases: list[Canvas], features: list[Features], guesses: Guesses | None = None
-    ) -> tuple[Result, Insight]:
-        """A frame of several tiles is as doubtful as its most doubtful one. InputError if any is unfit to inspect.
-
-        `features` are of the canvases that `guesses` is not sure of.
-        """
+    def answer(self, result: Result, canvases: list[Canvas], finished: Callable[[str], None]) -> tuple[Result, Insight]:
+        """InputError if any tile is unfit to inspect. `finished` is told the name of each network's stage."""
+        if guesses := self.guess(canvases):
+            finished("first_stage")
+        unsure = [row for row in range(len(canvases)) if not (guesses and guesses.sure[row])]
+        features = self.embed([canvases[row] for row in unsure])
+        finished("embed")
         if self.gallery.good:
             with self._searching, one_blas_thread():
                 features = self.recogniser.compare(features)
-        answers: Answers | Guesses = self._completed(guesses, features) if guesses else self.recognise(features)
+        answers = self._answers(guesses, features)
         self.check_quality(canvases, answers)
-        voters, worst = self._voters(answers), int(answers.novelty.argmax())
-        scores, anomaly = answers.scores[voters].mean(axis=0), _rounded(answers.anomaly)
-        agreeing = answers.scores[voters].argmax(axis=1) == scores.argmax()
-        result = replace(
-            result,
-            status="unknown" if answers.unknown.any() else "ok",
-            top_k=top_candidates(scores, self.gallery.labels, self._top_k),
-            confidence=round(float(np.mean(answers.confidence[voters] * agreeing)), 6),
-            novelty=round(float(answers.novelty[worst]), 4),
-            first_stage=not features if guesses else None,
-            anomaly=max(anomaly, default=None),
-            tiles=[self._tile(*each, answers) for each in enumerate(canvases)] if len(canvases) > 1 else [],
-        )
-        early = guesses.sure if guesses else np.zeros(len(canvases), bool)
+        result = self._of_frame(result, canvases, answers, first_stage=not unsure if guesses else None)
+        worst = int(answers.novelty.argmax())
 
         @cache
         def shown() -> Features:
             """Only the large model has patches, so it runs on a tile that was answered early if someone looks."""
-            return self.embed([canvases[worst]])[0] if early[worst] else features[(~early[:worst]).sum()]
+            return features[unsure.index(worst)] if worst in unsure else self.embed([canvases[worst]])[0]
 
         if self._explains:
-            try:
-                large, row = (answers, worst) if isinstance(answers, Answers) else (self.recognise([shown()]), 0)
-                first = answers.scores[worst] if early[worst] else None
-                result = self._explainer.explain(result, canvases[worst], shown(), large, row, first)
-            except InputError as error:  # The gallery's photos were pruned with this version. The answer stands.
-                if not self._unexplained:
-                    log.warning("Some results have no explanation. %s", error)
-                self._unexplained = True
-        seen = zip(canvases, features, anomaly, strict=False)
+            result = self._explained(result, canvases[worst], shown, answers, worst)
+        seen = zip(canvases, features, _rounded(answers.anomaly), strict=False)  # Empty without good labels.
         heats = [heat for canvas, each, score in seen for heat in heats_of(canvas, np.asarray(each.distances), score)]
         surfaces = [] if answers.surfaces is None else [self.gallery.labels[each] for each in answers.surfaces]
         return result, Insight(lambda: self._explainer.nearest(canvases[worst], shown()), heats, surfaces)
 
-    def _completed(self, guesses: Guesses, features: list[Features]) -> Guesses:
+    def _answers(self, guesses: Guesses | None, features: list[Features]) -> Answers | Guesses:
+        """For every tile. `features` are of those that the first stage is not sure of."""
+        if not guesses:
+            return self.recognise(features)
         return guesses.completed(self.recognise(features)) if features else guesses
+
+    def _of_frame(
+        self, result: Result, canvases: list[Canvas], answers: Answers | Guesses, first_stage: bool | None
+    ) -> Result:
+        """A frame of several tiles is as doubtful as its most doubtful one."""
+        voters = self._voters(answers)
+        scores = answers.scores[voters].mean(axis=0)
+        agreeing = answers.scores[voters].argmax(axis=1) == scores.argmax()
+        return replace(
+            result,
+            status="unknown" if answers.unknown.any() else "ok",
+            top_k=top_candidates(scores, self.gallery.labels, self._top_k),
+            confidence=round(float(np.mean(answers.confidence[voters] * agreeing)), 6),
+            novelty=round(float(answers.novelty.max()), 4),
+            first_stage=first_stage,
+            anomaly=max(_rounded(answers.anomaly), default=None),
+            tiles=[self._tile(*each, answers) for each in enumerate(canvases)] if len(canvases) > 1 else [],
+        )
+
+    def _explained(
+        self, result: Result, canvas: Canvas, features: Callable[[], Features], answers: Answers | Guesses, row: int
+    ) -> Result:
+        """By the tile in that `row` of the answers."""
+        try:
+            if isinstance(answers, Answers):
+                return self._explainer.explain(result, canvas, features(), answers, row, None)
+            first = answers.scores[row] if answers.sure[row] else None
+            return self._explainer.explain(result, canvas, features(), self.recognise([features()]), 0, first)
+        except InputError as error:  # The gallery's photos were pruned with this version. The answer stands.
+            if not self._unexplained:
+                log.warning("Some results have no explanation. %s", error)
+            self._unexplained = True
+            return result
 
     def _voters(self, answers: Answers | Guesses) -> slice:
         """Every tile, unless one has a defect, which the good tiles round it must not outvote."""

@@ -68,7 +68,9 @@ class Matcher:
         if self.network:
             looks = looks_of(self.network, (crop_of(pixels, region) for region in regions[:MOST_EMBEDDED]))
             found = past.searcher.search(features[: len(looks)], looks, self._top_k)
-        return found + (past.searcher.search(rest, None, self._top_k) if len(rest := features[len(found) :]) else [])
+        if len(found) < len(features):
+            found += past.searcher.search(features[len(found) :], None, self._top_k)
+        return found
 
 
 def _area(region: Region) -> int:

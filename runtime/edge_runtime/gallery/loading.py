@@ -27,9 +27,10 @@ from edge_runtime.machine import one_blas_thread
 
 log = logging.getLogger(__name__)
 
+SEARCH = "search"  # The kind of cache entry.
 # Each version has its own indexes. Beyond those last used, the cache keeps no more than this.
 _KEPT_BYTES = 2**30
-_KEPT_FILES = 3 * (1 + 2 * len(SCALES))  # Those of three versions.
+_KEPT_FILES = 3 * (2 + 2 * len(SCALES))  # Those of three versions.
 _GRAPH = ".hnsw"
 
 Search = tuple[list[Index], Arrays]  # For each scale, an index and its `origins`; and the `wholes`.
@@ -52,7 +53,7 @@ def load_recogniser(store: Store, recognition: Recognition) -> Recogniser:
     projection = fitted_projection(fitted, "window")
     # By content, so that a version that returns under a new number finds its indexes.
     files, settings = [(photo.vectors, photo.label) for photo in recognition.photos], recognition.settings
-    entry = Entry("search", recognition.arrays, settings.votes, settings.index, files, installed_version("hnswlib"))
+    entry = Entry(SEARCH, recognition.arrays, settings.votes, settings.index, files, installed_version("hnswlib"))
     if not (search := _read(entry, projection)):
         log.info("Building the patch indexes, once for this bundle and machine.")
         with one_blas_thread():
@@ -81,7 +82,7 @@ def _build(store: Store, recognition: Recognition, projection: Projection, label
 
 def _scale_entries(entry: Entry) -> list[Entry]:
     """Each index has its own, since an entry is in memory twice while it is read or written."""
-    return [Entry("search", entry.path.name, scale) for scale in range(len(SCALES))]
+    return [Entry(SEARCH, entry.path.name, scale) for scale in range(len(SCALES))]
 
 
 def _read(entry: Entry, projection: Projection) -> Search | None:
