@@ -66,7 +66,8 @@ class Attempt:
         manifest, accuracy = self.report.manifest, self.report.cross_validated
         assert manifest.recognition
         model = manifest.models[manifest.recognition.model]
-        figure = "" if accuracy is None else f", macro accuracy {accuracy:.1%} in cross-validation"
+        has_accuracy = accuracy is not None and len(manifest.recognition.labels) > 1
+        figure = f", macro accuracy {accuracy:.1%} in cross-validation" if has_accuracy else ""
         return f"{model.name} at {model.shapes[0][1]}×{model.shapes[0][0]}: {self.timing}{figure}"
 
 

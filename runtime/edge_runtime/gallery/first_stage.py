@@ -39,7 +39,8 @@ def add_small_vectors(writer: Writer, network: Network, photos: Sequence[StoredP
         vector = small_vector(network, Canvas.stored(writer, photo)).astype(np.float16)
         return replace(photo, vectors={**photo.vectors, SMALL: writer.put("vectors", "npz", pack({"vector": vector}))})
 
-    lacking = [row for row, photo in enumerate(photos) if SMALL not in photo.vectors]
+    if not (lacking := [row for row, photo in enumerate(photos) if SMALL not in photo.vectors]):
+        return list(photos)
     done = {row: with_vector(photos[row]) for row in track(lacking, len(lacking), "Embedding for the first stage")}
     return [done.get(row, photo) for row, photo in enumerate(photos)]
 
