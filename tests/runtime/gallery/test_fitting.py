@@ -182,4 +182,4 @@ def test_old_versions_do_not_fill_the_cache(writer, monkeypatch):
     monkeypatch.setattr(loading, "_KEPT_BYTES", 0)
     for shots in range(1, 6):
         load_recogniser(writer, exported(writer, photos_of(writer, 0, shots)))
-    assert len(list((cache_folder() / "search").iterdir())) == 21
+    assert len(list((cache_folder() / "search").iterdir())) == 24  # What three versions with a first stage take.
