@@ -35,10 +35,10 @@ def grey(image):
     return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
 
 
-def row(name, trials, source, scratch, precision=None):
+def row(name, trials, source, scratch, **options):
     true, results = [], []
     for gallery, tests in trials:
-        export_bundle(source, write_table(scratch / "gallery.csv", gallery), scratch / "bundle", precision=precision)
+        export_bundle(source, write_table(scratch / "gallery.csv", gallery), scratch / "bundle", **options)
         inspector = Inspector(scratch / "bundle")
         results += inspector.inspect_all(*(photo.path for photo in tests))
         true += [photo.label for photo in tests]
@@ -65,7 +65,8 @@ def main(data, scratch):
         trial = [changed(photos, change, scratch / name) for photos in (few, tests)]
         row(f"The same {name}", [trial], source, scratch)
     # FP32 alone, because quantising five times would take most of the run.
-    row("Magnetic Tile, five grouped folds", grouped_folds(data / "magnetic-tile", 5, 2000), source, scratch, "fp32")
+    folds = grouped_folds(data / "magnetic-tile", 5, 2000)
+    row("Magnetic Tile, five grouped folds, `--no-cascade`", folds, source, scratch, precision="fp32", cascade=False)
 
 
 if __name__ == "__main__":
