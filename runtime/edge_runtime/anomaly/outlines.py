@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_runtime.anomaly.heat import Heat
 from edge_runtime.canvas import resize
-from edge_runtime.defects.region import Region
+from edge_runtime.defects.region import Region, tight_box
 
 _STEPS = 4  # Points of the smoothed heat map to a cell, and of the surroundings that a zone is compared with.
 _REACH = 0.75  # A zone reaches as far as the heat stays above this,
@@ -27,14 +27,14 @@ def find_regions(heats: Sequence[Heat], pixels: np.ndarray) -> list[Region]:
     for number, peak in enumerate(_peaks(heat, zones).tolist()):
         if peak <= 1:
             continue
-        x, y, width, height = cv2.boundingRect((zones == number).view(np.uint8))
+        x, y, width, height = tight_box(zones == number)
         start = np.maximum((x - _STEPS, y - _STEPS), 0)
         end = np.minimum((x + width + _STEPS, y + height + _STEPS), heat.shape[::-1])
         window = slice(start[1], end[1]), slice(start[0], end[0])
         left, top = np.floor(corner + start * step).astype(int).tolist()
         right, bottom = np.ceil(corner + end * step - 1e-6).astype(int).tolist()
         mask = _outline(pixels[top:bottom, left:right], heat[window] * (zones[window] == number))
-        x, y, width, height = cv2.boundingRect(mask)
+        x, y, width, height = tight_box(mask)
         box, mask = (left + x, top + y, width, height), mask[y : y + height, x : x + width]
         regions.append(Region(box, mask, anomaly=round(peak, 4)))
     return sorted(regions, key=lambda region: -(region.anomaly or 0))

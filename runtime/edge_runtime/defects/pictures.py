@@ -9,6 +9,7 @@ import numpy as np
 
 from edge_galleries.errors import InputError
 from edge_runtime.canvas import resize
+from edge_runtime.defects.region import tight_box
 from edge_runtime.picture import paste, write
 from edge_runtime.results import Defect, SimilarDefect
 
@@ -61,7 +62,7 @@ def past_close_up(past: Past | None, match: SimilarDefect, side: int) -> np.ndar
     except (InputError, OSError):
         return None
     contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return _outlined(crop, [each.reshape(-1, 2) for each in contours], cv2.boundingRect(mask), side, 8)
+    return _outlined(crop, [each.reshape(-1, 2) for each in contours], tight_box(mask), side, 8)
 
 
 def _outlined(pixels: np.ndarray, outlines: list[np.ndarray], box: Sequence[int], side: int, bits: int) -> np.ndarray:

@@ -14,3 +14,11 @@ class Region:
     label: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
     anomaly: float | None = None  # Of a region that was found: its highest score, where 1 is the threshold.
+
+
+def tight_box(mask: np.ndarray) -> Box:
+    """Round all that is not zero, or all zeros. OpenCV 4.8's boundingRect cuts columns off a narrow mask."""
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    if not len(rows):
+        return 0, 0, 0, 0
+    return int(columns[0]), int(rows[0]), int(columns[-1] - columns[0] + 1), int(rows[-1] - rows[0] + 1)

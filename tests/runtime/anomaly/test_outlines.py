@@ -62,8 +62,7 @@ def test_there_is_a_region_within_the_frame_just_when_a_cell_is_over_the_thresho
     for region in regions:
         x, y, width, height = region.box
         assert region.mask.shape == frame[y : y + height, x : x + width].shape == (height, width)
-        assert cv2.boundingRect(region.mask) == (0, 0, width, height)
-        assert region.mask.any()
+        assert all(edge.any() for edge in (*region.mask[[0, -1]], *region.mask.T[[0, -1]]))
 
 
 def test_heat_lies_where_its_tile_is_in_the_frame():

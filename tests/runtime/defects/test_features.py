@@ -9,13 +9,13 @@ from skimage.measure import regionprops
 
 from edge_calibration.defects.characteristics import COLUMNS, NAMES, straighten
 from edge_runtime.defects.features import describe, measure, outline
-from edge_runtime.defects.region import Region
+from edge_runtime.defects.region import Region, tight_box
 
 RED, GREEN, BLUE = (0, 0, 200), (40, 100, 40), (255, 0, 0)
 
 
 def region_of(mask):
-    x, y, width, height = box = cv2.boundingRect(mask.astype(np.uint8))
+    x, y, width, height = box = tight_box(mask)
     return Region(box, mask[y : y + height, x : x + width].astype(np.uint8))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape
-from edge_runtime.defects.region import Region
+from edge_runtime.defects.region import Region, tight_box
 from edge_runtime.inputs.annotations.class_names import ClassNames, Colour, Names
 from edge_runtime.inputs.annotations.drawing import MAX_REGIONS, Drawing, check_size, limited
 from edge_runtime.inputs.annotations.levels import LEAST_SOFT, Levels, find_levels
@@ -56,7 +56,7 @@ def mask_regions(mask: np.ndarray | bytes, size: Shape) -> list[Region]:
 def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> list[Region]:
     try:
         pixels = _on_black(mask)
-        x, y, width, height = cv2.boundingRect(_painted(pixels))
+        x, y, width, height = tight_box(_painted(pixels))
         if not width:
             return []
         left, top = max(x - _REACH, 0), max(y - _REACH, 0)

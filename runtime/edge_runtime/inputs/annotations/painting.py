@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from edge_galleries.manifest import Shape
-from edge_runtime.defects.region import Region
+from edge_runtime.defects.region import Region, tight_box
 
 Piece = Callable[[Shape], Region | None]  # From the frame's size. None where nothing of it lies in the frame.
 
@@ -88,7 +88,7 @@ def pasted(mask: np.ndarray, left: int, top: int, size: Shape) -> Region | None:
 
 def trimmed(mask: np.ndarray, left: int, top: int) -> Region | None:
     """A copy of what is set in a patch of 0 and 1 that lies at `left` and `top`."""
-    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask, np.uint8)) if mask.size else (0, 0, 0, 0)
+    x, y, width, height = tight_box(mask)
     tight = np.array(mask[y : y + height, x : x + width], np.uint8, order="C")
     return Region((left + x, top + y, width, height), tight) if width else None
 
