@@ -33,6 +33,11 @@ def drift(stored: Sequence[Features], given: Sequence[Features]) -> float:
     return max(0.0, float(1 - np.mean(cosines)))
 
 
+def vector_drift(stored: np.ndarray, given: np.ndarray) -> float:
+    """The same for two sets of (count, dim) unit vectors."""
+    return max(0.0, float(1 - (stored * given).sum(axis=1).mean()))
+
+
 def judge_variant(validation: Validation, given: Mapping[int, Features]) -> Verdict:
     """`given` has the variant's features by row: of every photo that chose the settings, or of any if none did."""
     distance = drift([validation.gallery.features[row] for row in given], list(given.values()))
@@ -64,7 +69,7 @@ def _failure(validation: Validation, given: Mapping[int, Features], distance: fl
 
 def judge_grader(stored: Arrays, given: Arrays, settings: GradingSettings) -> Verdict:
     """From MTFE-Net's outputs for the same windows, in FP32 and from the variant."""
-    distance = max(0.0, float(1 - (unit(stored["joined"]) * unit(given["joined"])).sum(axis=1).mean()))
+    distance = vector_drift(unit(stored["joined"]), unit(given["joined"]))
     before, after = (window_chances(each["scores"], settings.grades, settings.calibration) for each in (stored, given))
     # The share of grades that can be expected to change. A count of those that did would be all chance.
     changed = float(np.abs(before - after).sum(axis=1).mean() / 2)

@@ -13,7 +13,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.manifest import StoredPhoto
 from edge_galleries.settings import AnomalySetting
 from edge_runtime.gallery.vectors import stored_features
-from edge_runtime.gallery.wording import as_typed, listed
+from edge_runtime.gallery.wording import label_key, listed
 from edge_runtime.progress import track
 from edge_runtime.sampling import spread
 
@@ -24,11 +24,11 @@ _SHAKEN = 8
 
 def good_labels(typed: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
     """The labels that `--good` names, as the gallery spells them. `labels` has one for each photo."""
-    spelling = {as_typed(label).lower(): label for label in labels}
+    spelling = {label_key(label): label for label in labels}
     for each in typed:
-        if as_typed(each).lower() not in spelling:
+        if label_key(each) not in spelling:
             raise InputError(f"--good names {each!r}, and the gallery's labels are {listed([*spelling.values()])}.")
-    good = tuple(dict.fromkeys(spelling[as_typed(each).lower()] for each in typed))
+    good = tuple(dict.fromkeys(spelling[label_key(each)] for each in typed))
     if good:
         _check(good, labels)
     return good

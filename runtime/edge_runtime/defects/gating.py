@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from edge_calibration.defects.precision import DEPTHS
-from edge_calibration.gate import MOST_DRIFT, MOST_LOSS, Verdict
+from edge_calibration.gate import MOST_DRIFT, MOST_LOSS, Verdict, too_far, vector_drift
 from edge_galleries.arrays import Arrays, unit
 from edge_galleries.bundle import Store
 from edge_galleries.cache import Entry
@@ -35,7 +35,7 @@ class LooksExam:
         """Gates it as it will run: its queries against the stored FP32 vectors."""
         fresh = self._fresh(network, track(self._sample, len(self._sample), f"Checking {network} on defects"))
         if (drift := self._drift(fresh)) > MOST_DRIFT:
-            return Verdict(drift, f"its vectors have cosine {1 - drift:.3f} to FP32's, and {1 - MOST_DRIFT} is needed")
+            return Verdict(drift, too_far(drift))
         with one_blas_thread():
             before, after = self._precision(self._stored), self._precision(fresh)
         falls = before - after > MOST_LOSS
@@ -76,7 +76,7 @@ class LooksExam:
         return np.array([look(row) for row in rows])
 
     def _drift(self, fresh: np.ndarray) -> float:
-        return max(0.0, float(1 - (unit(fresh) * unit(self._stored[: len(fresh)])).sum(axis=1).mean()))
+        return vector_drift(unit(self._stored[: len(fresh)]), unit(fresh))
 
     def _precision(self, looks: np.ndarray) -> float:
         past, shares = self.past, []

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from edge_galleries.defect_chunks import StoredDefect, read_chunk, read_defects, read_files, rewrite_chunk, write_files
 from edge_galleries.manifest import DefectAddition, DefectChunk, DefectRemoval, Edit, View, class_hash
 from edge_galleries.writer import Writer
-from edge_runtime.gallery.wording import as_typed
+from edge_runtime.gallery.wording import label_key
 
 Change = Callable[[StoredDefect], StoredDefect | None]
 
@@ -59,10 +59,10 @@ def plan_defects(writer: Writer, edits: Sequence[Edit], base: Sequence[DefectChu
             "The removals were not replayed, because they would leave no defect. They wait in the log."
         )
 
-    spelling = {_key(each): each.label for each in kept.values()}
+    spelling = {label_key(each.label): each.label for each in kept.values()}
 
     def unless_held(defect: StoredDefect) -> StoredDefect | None:
-        return None if defect.id in kept else replace(defect, label=spelling.get(_key(defect), defect.label))
+        return None if defect.id in kept else replace(defect, label=spelling.get(label_key(defect.label), defect.label))
 
     additions = changed_additions(writer, additions, unless_held)
     plan.edits = [*removals, *additions]
@@ -73,7 +73,7 @@ def plan_defects(writer: Writer, edits: Sequence[Edit], base: Sequence[DefectChu
         plan.done.append(f"{len(twins)} taught defect(s) are in the new base, and have left the log.")
     plan.warnings += [
         f"The defect {ours.id} in {ours.name} was taught as {ours.label!r}, and the new base has it as "
-        f"{theirs.label!r}{' with other notes' * (_key(ours) == _key(theirs))}, which now counts."
+        f"{theirs.label!r}{' with other notes' * (label_key(ours.label) == label_key(theirs.label))}, which now counts."
         for ours, theirs in twins
         if not _agree(ours, theirs)
     ]
@@ -97,14 +97,13 @@ def changed_additions(writer: Writer, additions: Iterable[DefectAddition], chang
     return found
 
 
-def _key(defect: StoredDefect) -> str:
-    """A station and the centre may each have started one class, and spelt it in their own way."""
-    return as_typed(defect.label).lower()
-
-
 def _agree(ours: StoredDefect, theirs: StoredDefect, strictly: bool = False) -> bool:
     """`strictly` is for one that was removed and added again, perhaps to be rid of a note."""
-    return _key(ours) == _key(theirs) and theirs.has_notes_of(ours) and (not strictly or ours.has_notes_of(theirs))
+    return (
+        label_key(ours.label) == label_key(theirs.label)
+        and theirs.has_notes_of(ours)
+        and (not strictly or ours.has_notes_of(theirs))
+    )
 
 
 def _keys(defect: StoredDefect) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_calibration.gate import MOST_DRIFT, Verdict, too_far
+from edge_calibration.gate import MOST_DRIFT, Verdict, too_far, vector_drift
 from edge_calibration.metrics import balanced_weights
 from edge_calibration.screening import EXPECTED_LOSS, cross_guess
 from edge_calibration.splits import queries_of
@@ -28,7 +28,7 @@ class FirstStageExam:
 
     def drift(self, network: Network) -> float:
         sample = spread(self.recognition.photos, _SPOT_CHECKS)
-        return _drift(stored_vectors(network.store, sample)["wholes"], _fresh(network, sample))
+        return vector_drift(stored_vectors(network.store, sample)["wholes"], _fresh(network, sample))
 
     def verdict(self, network: Network) -> Verdict:
         """Only the wrong answers that it is sure of count, since the large model gives all the others."""
@@ -38,7 +38,7 @@ class FirstStageExam:
         if not len(rows):
             return Verdict(self.drift(network), "there are too few photos to show that it is as good as FP32")
         given[rows], labels = _fresh(network, [photos[row] for row in rows]), gallery.labels[rows]
-        if (distance := _drift(gallery.wholes[rows], given[rows])) > MOST_DRIFT:
+        if (distance := vector_drift(gallery.wholes[rows], given[rows])) > MOST_DRIFT:
             return Verdict(distance, too_far(distance))
 
         def mistakes(wholes: np.ndarray) -> float:
@@ -53,7 +53,3 @@ class FirstStageExam:
 def _fresh(network: Network, photos: Sequence[StoredPhoto]) -> np.ndarray:
     canvases = (Canvas.stored(network.store, photo) for photo in track(photos, len(photos), f"Checking {network}"))
     return np.array([small_vector(network, canvas) for canvas in canvases])
-
-
-def _drift(stored: np.ndarray, given: np.ndarray) -> float:
-    return max(0.0, float(1 - (stored * given).sum(axis=1).mean()))

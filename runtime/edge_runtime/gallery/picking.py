@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from edge_galleries.errors import InputError
 from edge_runtime.gallery.contents import SHORT_HASH, Held, NotHeldError
-from edge_runtime.gallery.wording import as_typed, listed
+from edge_runtime.gallery.wording import as_typed, label_key, listed
 from edge_runtime.inputs.folders import find_photos
 from edge_runtime.inputs.images import read_file
 from edge_runtime.inputs.listing import Photo, list_inputs, list_photos
@@ -51,13 +51,13 @@ class Spellings:
     """Spaces each label as the known ones are. InputError where two differ only by letter case."""
 
     def __init__(self, known: Iterable[str]) -> None:
-        self._known = {as_typed(label).lower(): label for label in known}
+        self._known = {label_key(label): label for label in known}
 
     def __len__(self) -> int:
         return len(self._known)
 
     def __call__(self, given: str) -> str:
-        label = self._known.setdefault(as_typed(given).lower(), given)
+        label = self._known.setdefault(label_key(given), given)
         if as_typed(label) != as_typed(given):
             raise InputError(
                 f"The label {given!r} differs from {label!r} only by letter case. Spell them alike, or give them "

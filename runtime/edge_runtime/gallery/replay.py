@@ -17,7 +17,7 @@ from edge_runtime.defects.stocking import restocked
 from edge_runtime.gallery.amending import draft_over, embedded, refitted, with_depth, without
 from edge_runtime.gallery.first_stage import SMALL
 from edge_runtime.gallery.intake import Original, store_photo
-from edge_runtime.gallery.wording import as_typed, listed
+from edge_runtime.gallery.wording import label_key, listed
 from edge_runtime.inputs.images import ImageFile
 from edge_runtime.inputs.listing import Photo
 from edge_runtime.prefetch import prefetch
@@ -71,19 +71,19 @@ def plan_replay(store: Store, edits: Sequence[Edit], held: Mapping[str, Labelled
     removals = [edit for edit in edits if isinstance(edit, Removal)]
     logged = len(additions) + len(removals)
     if held:  # A removal is spent once the base has nothing that it would take out for good.
-        taught = {addition.sha256: _key(addition) for addition in additions}
-        others = (_removals_of(sha, photo) for sha, photo in held.items() if taught.get(sha) != _key(photo))
+        taught = {addition.sha256: label_key(addition.label) for addition in additions}
+        others = (_removals_of(sha, photo) for sha, photo in held.items() if taught.get(sha) != label_key(photo.label))
         wanted = set().union(*others)
         removals = [removal for removal in removals if removal in wanted]
     standing = set(removals)
     plan = Replay([*removals], {sha for sha, photo in held.items() if _removals_of(sha, photo) & standing})
     kept = {sha: photo for sha, photo in held.items() if sha not in plan.gone}
-    spelling = {_key(photo): photo.label for photo in kept.values()}
+    spelling = {label_key(photo.label): photo.label for photo in kept.values()}
     for addition in additions:
         if not (twin := kept.get(addition.sha256)):
-            label = spelling.get(_key(addition), addition.label)
+            label = spelling.get(label_key(addition.label), addition.label)
             _plan_addition(plan, store, replace(addition, label=label), view if held else None)
-        elif _key(twin) != _key(addition):
+        elif label_key(twin.label) != label_key(addition.label):
             plan.warnings.append(
                 f"{addition.name} was taught as {addition.label!r}, and the new base has it as {twin.label!r}, which "
                 "now counts."
@@ -96,11 +96,6 @@ def plan_replay(store: Store, edits: Sequence[Edit], held: Mapping[str, Labelled
     if spent := logged - len(removals) - sum(addition.sha256 not in kept for addition in additions):
         plan.done.append(f"{spent} edit(s) are in the new base, and have left the log.")
     return plan
-
-
-def _key(photo: Labelled | Addition) -> str:
-    """A station and the centre may each have started one class, and spelt it in their own way."""
-    return as_typed(photo.label).lower()
 
 
 def _removals_of(sha256: str, photo: Labelled) -> set[Removal]:

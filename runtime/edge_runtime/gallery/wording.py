@@ -12,6 +12,11 @@ def as_typed(label: str) -> str:
     return " ".join(as_text(label).split())
 
 
+def label_key(label: str) -> str:
+    """The same for every spelling of one class. A station and the centre may each have started it in their own way."""
+    return as_typed(label).lower()
+
+
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
