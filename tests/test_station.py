@@ -33,7 +33,9 @@ def install(folder, *commands):
 
 @pytest.fixture(scope="module")
 def station(tmp_path_factory, wheel):
-    return install(tmp_path_factory.mktemp("station"), ["--constraint", ROOT / "constraints.txt", wheel])
+    folder = tmp_path_factory.mktemp("station")
+    yield install(folder, ["--constraint", ROOT / "constraints.txt", wheel])
+    shutil.rmtree(folder)
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="numpy 1 has no wheels for it.")
