@@ -1,6 +1,7 @@
 import io
 import math
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -94,6 +95,16 @@ def test_tiles_come_in_order_and_nothing_is_cropped():
 def test_shrinking_does_not_alias_fine_texture(size):
     stripes = np.tile(np.array([0, 255], np.uint8), size[1])[None, : size[1]].repeat(size[0], axis=0)
     assert np.abs(resize(stripes, (56, 70)) - 127.5).max() < 12
+
+
+@pytest.mark.parametrize("ratio", [1.8, 2, 2.29, 2.6, 3.1])
+def test_the_quick_way_to_shrink_keeps_the_picture_and_the_noise_of_a_true_average(ratio):
+    size = round(128 * ratio), round(96 * ratio)
+    photo = data.coffee()[: size[1], : size[0]]
+    noise = np.random.default_rng(0).normal(128, 20, size[::-1]).astype(np.uint8)
+    exact = [cv2.resize(each, (128, 96), interpolation=cv2.INTER_AREA) for each in (photo, noise)]
+    assert np.abs(resize(photo, (96, 128)).astype(int) - exact[0]).mean() < 1
+    assert resize(noise, (96, 128)).std() == pytest.approx(exact[1].std(), rel=0.1)
 
 
 @pytest.mark.parametrize(("orientation", "height"), [(1, 3003), (6, 3000)])
