@@ -20,6 +20,7 @@ from edge_export.embedder import TorchEmbedder
 from edge_export.modules import Crops, Pooled, PooledWithCells
 from edge_export.onnx_files import pack_onnx
 from edge_export.probe_images import probe_images
+from edge_export.tokens import merge_surplus
 from edge_galleries.arrays import Arrays
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Patches, Shape
@@ -93,7 +94,13 @@ class TorchSource(Source):
             if isinstance(value, int | float | str | tuple) and name != "training"
         ]
         settings = whole, plain, self._embedder.architecture, self.mean, self.std, self.crop_side
-        return weights_digest(whole, re.sub(" at 0x[0-9a-f]+", "", repr(settings)) + " cells" * self._has_cells)
+        form = " cells" * self._has_cells + " merged" * self._merges
+        return weights_digest(whole, re.sub(" at 0x[0-9a-f]+", "", repr(settings)) + form)
+
+    @property
+    def _merges(self) -> bool:
+        """An embedder that the user chose runs exactly as it was trained, and defects are sought in every cell."""
+        return self.is_default and not self._has_cells
 
     def with_cells(self) -> Source:
         if "pooled" not in self.modes:
@@ -108,6 +115,8 @@ class TorchSource(Source):
         crop = self.crop_side, self.crop_side
         pooled, outputs = (PooledWithCells, (*OUTPUTS, "cells")) if self._has_cells else (Pooled, OUTPUTS)
         module = pooled(self._embedder, shape) if patches == "pooled" else Crops(self._embedder, crop)
+        if patches == "pooled" and self._merges:
+            merge_surplus(module.backbone)
         return to_onnx(module, blank_image(shape), outputs), as_run(module, outputs)
 
 

@@ -14,6 +14,7 @@ from edge_export.checkpoints import load_embedder
 from edge_export.export import export_bundle
 from edge_export.graphs import TorchSource
 from edge_export.modules import Pooled
+from edge_export.tokens import merge_surplus
 from edge_galleries.bundle import open_bundle
 from edge_runtime import InputError, Inspector
 from edge_runtime.canvas import Canvas
@@ -34,6 +35,7 @@ def test_fp32_scores_equal_those_of_torch(demo):
     inspector = Inspector(demo / "bundle", precision="fp32")
     model = inspector.surfaces.network.model
     trained = Pooled(load_embedder(), model.shapes[0])
+    merge_surplus(trained.backbone)
     blend = cv2.addWeighted(piece("grass", 13), 0.5, piece("gravel", 13), 0.5, 0)  # Its scores are far from 0 and 1.
     for frame in (blend, *(piece(label, 14) for label in LABELS)):
         canvas = Canvas.of(frame, model.shapes)
