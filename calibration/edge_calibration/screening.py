@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from edge_calibration.cascade import FirstStage, Guesses, first_cues, fit_first_stage, margins_of
@@ -27,18 +28,20 @@ _TEMPERATURES = 2.0 ** np.arange(-12, 0, 0.5)
 _LEAST_CHANCE = 1e-3
 
 
-def choose_screening(gallery: Gallery, folds: Sequence[Fold], large: Answers, settings: Settings) -> Screening | None:
-    """None where a first stage would not pay.
+def choose_screening(
+    gallery: Gallery, folds: Sequence[Fold], large: Answers, settings: Settings
+) -> tuple[Screening | None, Settings]:
+    """The screening, or None where a first stage would not pay, and the large model's settings behind it.
 
     `gallery` has the small network's vectors, and `large` the large model's answers for the folds' queries.
     """
     labels, sizes = gallery.labels[queries_of(folds)], np.bincount(gallery.labels)
     if len(labels) < LEAST_QUERIES or len(sizes) < 2 or not has_measured_spacings(gallery):
-        return None
+        return None, settings
     asked = [_ask(_stage(gallery[fold.reference], settings), gallery[fold.queries]) for fold in folds]
     logits, distances = map(np.concatenate, zip(*asked, strict=True))
     if not len(usual := distances[np.isfinite(distances)]):
-        return None
+        return None, settings
     temperature = min(_TEMPERATURES.tolist(), key=lambda each: _surprise(softmax(logits / each), labels))
     right, large_right = (each.argmax(axis=1) == labels for each in (logits, large.scores))
     weights = fit_confidence(first_cues(softmax(logits / temperature), distances, sizes), right)
@@ -69,7 +72,24 @@ def choose_screening(gallery: Gallery, folds: Sequence[Fold], large: Answers, se
 
     radii = np.minimum(np.quantile(usual, _NEAR_SHARES), threshold).tolist()
     best = max(map(within, radii), key=lambda each: each.share)
-    return best if best.share >= _LEAST_SHARE else None
+    if best.share < _LEAST_SHARE:
+        return None, settings
+    sure = (margins >= best.least_margin) & (distances <= best.most_distance)
+    lowered = settings.unknown_threshold * same_unknown_rate(large.novelty, sure)
+    return best, msgspec.structs.replace(settings, unknown_threshold=lowered)
+
+
+def same_unknown_rate(novelty: np.ndarray, sure: np.ndarray) -> float:
+    """The novelty, at most 1, past which as many queries are unknown behind a first stage as are without one.
+
+    The first stage calls nothing unknown, so it spares some known frames and some strangers. Using up the stated rate
+    wins the strangers back. If every frame were passed on, as under a new light, the rate would at most double.
+    """
+    alone, behind = (np.sort(np.append(each, 0))[::-1] for each in (novelty, np.where(sure, 0, novelty)))
+    count = int((alone > 1).sum())
+    if count == (behind > 1).sum():
+        return 1.0
+    return float(max(behind[count - 1 : count + 1].mean(), alone[min(2 * count, len(novelty) - 1)].clip(max=1)))
 
 
 def cross_guess(

@@ -136,5 +136,6 @@ def _scored(
     small = small_gallery(writer, gallery)
     guesses = cross_guess(small, [plan.held_out], gallery.settings, screening, small.wholes)
     parts = len(set(small.groups[trial.rows]))
-    card = score(guesses.over(validation.answers(trial)), trial.labels, gallery.labels, parts)
+    large = dataclasses.replace(validation, settings=gallery.settings).answers(trial)
+    card = score(guesses.over(large), trial.labels, gallery.labels, parts)
     return dataclasses.replace(report, held_out=card)

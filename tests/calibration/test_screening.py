@@ -9,8 +9,8 @@ from edge_calibration.cascade import FirstStage, fit_first_stage
 from edge_calibration.features import Gallery, colours_of, wholes_of
 from edge_calibration.metrics import calibration_error, reliability
 from edge_calibration.recogniser import Recogniser
-from edge_calibration.refitting import revalidate
-from edge_calibration.screening import choose_screening
+from edge_calibration.refitting import cross_validate, revalidate
+from edge_calibration.screening import choose_screening, cross_guess, same_unknown_rate
 from edge_calibration.splits import Fold
 from edge_galleries.arrays import unit
 from edge_galleries.settings import Settings
@@ -29,7 +29,7 @@ def fitted(large, small, unknown_rate=0.02):
     rows = np.arange(len(large.labels))
     folds = [Fold(rows[rows % 5 != number], rows[rows % 5 == number]) for number in range(5)]
     settings, answers = revalidate(large, folds, Settings(unknown_rate=unknown_rate), choose=False)
-    screening = choose_screening(small, folds, answers, settings)
+    screening, settings = choose_screening(small, folds, answers, settings)
     stage = FirstStage(fit_first_stage(small), small.wholes, small.labels, settings.colour)
     return screening, lambda large_queries, queries: (
         Recogniser.fit(large, settings).recognise(large_queries.features),
@@ -58,6 +58,29 @@ def test_a_weaker_first_stage_answers_many_new_photos_and_loses_next_to_nothing(
     assert calibration_error(reliability(answers.confidence, after)) < 0.03
     assert not answers.unknown[guesses.sure].any()
     assert (answers.scores[~guesses.sure] == large.scores[~guesses.sure]).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_as_many_known_photos_are_unknown_behind_a_first_stage_and_never_twice_as_many_without_it(seed):
+    random = np.random.default_rng(seed)
+    novelty = random.lognormal(-0.6, 0.3, 500)
+    sure = random.random(500) < random.choice([0.1, 0.3, 0.95])
+    limit, alone = same_unknown_rate(novelty, sure), (novelty > 1).sum()
+    behind, everything = (novelty[~sure] > limit).sum(), (novelty > limit).sum()
+    assert limit <= 1
+    assert behind <= alone <= everything <= 2 * alone
+    assert behind == alone or everything == 2 * alone
+    assert same_unknown_rate(novelty, sure & (novelty <= 1)) == 1
+
+
+def test_a_first_stage_does_not_lower_the_stated_unknown_rate():
+    large, small = both([250] * 4, {})
+    rows = np.arange(len(large.labels))
+    folds = [Fold(rows[rows % 5 != number], rows[rows % 5 == number]) for number in range(5)]
+    before, answers = revalidate(large, folds, Settings(unknown_rate=0.05), choose=False)
+    screening, after = choose_screening(small, folds, answers, before)
+    guesses = cross_guess(small, folds, after, screening, small.wholes)
+    assert guesses.over(answers).unknown.sum() < guesses.over(cross_validate(large, folds, after)).unknown.sum() <= 50
 
 
 def test_new_surfaces_and_new_tints_reach_the_large_model():

@@ -59,9 +59,10 @@ def small_gallery(store: Store, recognition: Recognition) -> Gallery:
 
 def with_cascade(writer: Writer, recognition: Recognition, folds: Sequence[Fold], large: Answers | None) -> Recognition:
     """With its first stage fitted, or at rest where it would not pay. `large` answers for the folds' queries."""
-    cascade = Cascade(SMALL)
+    cascade, settings = Cascade(SMALL), recognition.settings
     if large and len(recognition.photos) <= MOST_PHOTOS:
         small = small_gallery(writer, recognition)
-        if screening := choose_screening(small, folds, large, recognition.settings):
+        screening, settings = choose_screening(small, folds, large, settings)
+        if screening:
             cascade = Cascade(SMALL, screening, writer.put("arrays", "npz", pack(fit_first_stage(small))))
-    return replace(recognition, cascade=cascade)
+    return replace(recognition, cascade=cascade, settings=settings)
