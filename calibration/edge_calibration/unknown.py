@@ -17,6 +17,10 @@ COLOUR_MARGIN = 3.0
 _LEAST_SPACING = 0.005
 _UNMEASURED_SPACING = 0.2
 _JITTER_MARGIN = 1.25
+# Between these jitters, in spacings, a gallery goes from showing a camera's changes to lacking them.
+_UNIFORM = (1.5, 2.0)
+_STRAY_MARGIN = 2.0
+_PARTS_PER_STRAY = 25
 _BLOCK = 1024
 
 
@@ -66,8 +70,13 @@ def has_measured_spacings(gallery: Gallery) -> bool:
 
 
 def least_radii(gallery: Gallery, spacings: np.ndarray) -> np.ndarray:
-    """(classes,) in spacings: within this distance a frame is known, whatever the threshold."""
-    return np.zeros_like(spacings) if gallery.jitter is None else _JITTER_MARGIN * gallery.jitter / spacings
+    """(classes,) in spacings: within this distance a frame is known, whatever the threshold.
+
+    Jitter is measured from a photo to its own copy, but a frame shows another part. Where the photos differ far less
+    than the camera does, none of them lies in the frame's direction, and the two distances add up.
+    """
+    jitter = np.zeros_like(spacings) if gallery.jitter is None else gallery.jitter / spacings
+    return _JITTER_MARGIN * jitter + np.interp(jitter, _UNIFORM, (0, Settings().unknown_threshold))
 
 
 def with_least_radii(distances: np.ndarray, radii: np.ndarray, threshold: float) -> np.ndarray:
@@ -94,6 +103,18 @@ def needs_lightness(gallery: Gallery) -> bool:
 def with_colour_distance(distances: np.ndarray, colour_distances: np.ndarray) -> np.ndarray:
     """Makes a known pattern in a new tint distant too."""
     return distances + np.maximum(colour_distances - COLOUR_MARGIN, 0)
+
+
+def strays(distances: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(photos,) bool: the few held-out photos that are far beyond the rest, as a blank or a foreign one is.
+
+    One such would raise the threshold until every stranger passed. The limit is Tukey's fence, on a log scale. Only
+    the farthest parts count, since many beyond it are the gallery's true variety.
+    """
+    low, high = np.maximum(np.quantile(distances, (0.25, 0.75), method="lower"), 0.1)
+    farthest = [*dict.fromkeys(groups[np.argsort(-distances, kind="stable")].tolist())]
+    is_few = np.isin(groups, farthest[: 1 + len(farthest) // _PARTS_PER_STRAY])
+    return is_few & (distances > high * max((high / low) ** 2, _STRAY_MARGIN))
 
 
 def unknown_threshold(known: np.ndarray, rate: float) -> float:

@@ -21,7 +21,7 @@ from edge_calibration.patches import gallery_patches
 from edge_calibration.recogniser import Answers, Evidence, Recogniser, global_scores, weigh
 from edge_calibration.selection import Judge
 from edge_calibration.splits import FOLDS, Fold, Plan, queries_of
-from edge_calibration.unknown import has_measured_spacings, needs_lightness, unknown_threshold
+from edge_calibration.unknown import has_measured_spacings, needs_lightness, strays, unknown_threshold
 from edge_calibration.votes import PatchVotes, window_scatter
 from edge_galleries.prototypes import PrototypeBank
 from edge_galleries.settings import Aggregation, ColourSetting, PrototypeSetting, Settings, VoteSetting
@@ -234,8 +234,11 @@ def calibrate(folds: Folds, evidence: Evidence, class_sizes: np.ndarray, setting
     # So could one from further shots of a part that the gallery holds.
     fair = [has_measured_spacings(fitted) & ~np.isin(asked.parts, fitted.parts) for fitted, asked in folds.pairs]
     unbounded = replace(settings, unknown_threshold=np.inf)  # No least radius is beyond it.
-    known = weigh(evidence, unbounded, class_sizes).distances.min(axis=1)[np.concatenate(fair) & (over == 1)]
+    counted = np.concatenate(fair) & (over == 1)
+    known = weigh(evidence, unbounded, class_sizes).distances.min(axis=1)[counted]
     if len(known) >= LEAST_QUERIES:
+        groups = np.concatenate([asked.groups for _, asked in folds.pairs])[counted]
+        known = np.minimum(known, known[~strays(known, groups)].max())
         settings = replace(settings, unknown_threshold=max(unknown_threshold(known, settings.unknown_rate), 0.1))
     answers = weigh(evidence, settings, class_sizes)
     return replace(settings, confidence=fit_confidence(answers.cues, answers.scores.argmax(axis=1) == labels))

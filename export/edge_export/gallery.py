@@ -1,5 +1,6 @@
 """Putting a gallery and its embedder into a bundle."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.engines.choice import choose
 from edge_runtime.engines.network import Network
+from edge_runtime.gallery.accuracy import with_both_stages
 from edge_runtime.gallery.amending import with_depth
 from edge_runtime.gallery.fitting import Division, divide, fit_gallery
 from edge_runtime.gallery.gating import GalleryExam
@@ -80,7 +82,7 @@ def export_gallery(
             lambda row: shaken_features(fp32, photos[row]),
         )
         anomaly = AnomalySetting(false_alarms, least)
-    recognition, validation = fit_gallery(writer, photos, division, unknown_rate, good, anomaly)
+    recognition, validation, check = fit_gallery(writer, photos, division, unknown_rate, good, anomaly)
 
     def accuracy(network: Network) -> Accuracy | None:
         if not (trial := validation.held_out):
@@ -96,6 +98,9 @@ def export_gallery(
     report = build_report(Bundle(writer.root, draft), recognition, division, validation, variants, intake, notes)
     if wants_cascade(writer, source, model, cascade):
         report = add_cascade(writer, report, validation, division.plan, inputs, precision, asked=bool(cascade))
+        assert report.manifest.recognition
+        recognition = with_both_stages(writer, report.manifest.recognition, check)
+        report = dataclasses.replace(report, manifest=replace(report.manifest, recognition=recognition))
     return report, [*replay.done, *replay.warnings]
 
 

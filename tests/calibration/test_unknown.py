@@ -8,6 +8,7 @@ from edge_calibration.unknown import (
     Neighbourhoods,
     class_spacings,
     has_measured_spacings,
+    strays,
     unknown_threshold,
     with_colour_distance,
 )
@@ -52,6 +53,20 @@ def test_the_threshold_flags_about_the_share_asked_for(rate, count):
     thresholds = [unknown_threshold(known, rate) for known in random.lognormal(0, 0.3, (500, count))]
     fresh = np.sort(random.lognormal(0, 0.3, 100_000))
     assert 1 - np.searchsorted(fresh, thresholds).mean() / len(fresh) == pytest.approx(rate, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("far", "groups", "found"),
+    [
+        ([1.9], [20], []),
+        ([9], [20], [9]),
+        ([9, 8, 1], [20, 20, 20], [9, 8]),  # The tiles of one photo.
+        ([7, 9, 8, 6], [20, 21, 22, 23], [9]),  # A fifth look is variety.
+    ],
+)
+def test_only_a_few_parts_far_beyond_the_rest_are_strays(far, groups, found):
+    distances = np.array([*np.linspace(0.8, 1.1, 20), *far])
+    assert distances[strays(distances, np.array([*range(20), *groups]))].tolist() == found
 
 
 def test_only_a_colour_far_from_the_class_adds_distance():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import msgspec
@@ -11,6 +12,7 @@ from edge_calibration.recogniser import Recogniser
 from edge_calibration.selection import Judge
 from edge_calibration.splits import plan_validation
 from edge_calibration.validation import choose_colour, validate
+from edge_galleries.arrays import unit
 from edge_galleries.settings import ColourSetting, Settings
 
 WARM, COOL, GREEN = (110, 120, 135), (135, 120, 110), (100, 150, 100)
@@ -115,6 +117,28 @@ def test_confidence_is_calibrated_on_new_photos(noise):
 def test_about_the_share_asked_for_is_unknown_and_so_is_a_new_surface(rate):
     recogniser = fitted(gallery([150] * 4), rate)
     assert unknown_share(recogniser, gallery([400] * 4, seed=1)) == pytest.approx(rate, abs=0.01 + rate / 4)
+    assert unknown_share(recogniser, gallery([1] * 50, patterns=range(10, 60))) == 1
+
+
+@pytest.mark.parametrize(("sizes", "shots"), [([6], 1), ([4, 4, 4], 1), ([20, 20], 1), ([70], 1), ([30, 30], 3)])
+def test_one_foreign_part_in_the_gallery_lets_no_stranger_pass(sizes, shots):
+    photos, odd = gallery(sizes, shots=shots), gallery([1], patterns=[7], shots=shots)
+    plan = plan_validation(photos.labels, photos.groups)
+    rows = np.flatnonzero(photos.groups == photos.groups[plan.queries[0]])
+    features = [odd.features[row - rows[0]] if row in rows else each for row, each in enumerate(photos.features)]
+    recogniser = fitted(Gallery(features, photos.labels, photos.groups))
+    assert recogniser.settings.unknown_threshold < 1.5 * validated(photos).settings.unknown_threshold
+    assert unknown_share(recogniser, gallery([1] * 50, patterns=range(10, 60))) >= 0.98
+    assert unknown_share(recogniser, gallery([100] * len(sizes), seed=1)) <= 0.08
+
+
+def test_a_new_part_that_the_camera_has_moved_by_the_jitter_is_known():
+    photos, frames = gallery([40], noise=0.1), gallery([200], noise=0.1, seed=1)
+    moved = unit(frames.wholes + 0.2 * unit(np.random.default_rng(2).standard_normal(frames.wholes.shape)))
+    jitter = np.median(1 - (moved * frames.wholes).sum(axis=1), keepdims=True)
+    recogniser = fitted(replace(photos, jitter=jitter))
+    shaken = [replace(each, whole=whole) for each, whole in zip(frames.features, moved, strict=True)]
+    assert unknown_share(recogniser, replace(frames, features=shaken)) <= 0.02
     assert unknown_share(recogniser, gallery([1] * 50, patterns=range(10, 60))) == 1
 
 

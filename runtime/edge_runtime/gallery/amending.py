@@ -33,12 +33,12 @@ def embedded(
 
 
 def without(photos: Sequence[StoredPhoto], gone: set[str]) -> list[StoredPhoto]:
-    """Only two photos of a class have their jitter measured, so one that goes hands it to one that stays."""
+    """A class's jitter goes to a photo that stays, unless it has another: older versions took two, of any photos."""
     jitters = {photo.label: photo.jitter for photo in photos if photo.sha256 in gone and photo.jitter}
+    kept = [photo for photo in photos if photo.sha256 not in gone]
+    measured = {photo.label for photo in kept if photo.jitter}
     return [
-        replace(photo, jitter=max(photo.jitter, jitters.pop(photo.label, 0.0)))
-        for photo in photos
-        if photo.sha256 not in gone
+        photo if photo.label in measured else replace(photo, jitter=jitters.pop(photo.label, 0.0)) for photo in kept
     ]
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from edge_galleries.bundle import Bundle, Store
 from edge_galleries.manifest import Manifest, Recognition, StoredPhoto
-from edge_runtime.gallery.fitting import Refit, class_accuracy
+from edge_runtime.gallery.accuracy import class_accuracy
+from edge_runtime.gallery.fitting import Refit
 from edge_runtime.gallery.loading import load_recogniser
 from edge_runtime.gallery.vectors import stored_features
 from edge_runtime.gallery.wording import listed

@@ -1,8 +1,7 @@
 """Fitting a gallery for an export, and refitting it after an edit."""
 
 import logging
-import zlib
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -13,27 +12,26 @@ import numpy as np
 from edge_calibration.features import Gallery, rows_by
 from edge_calibration.findings import suspects
 from edge_calibration.parts import THUMBNAIL, Parts, find_parts
-from edge_calibration.recogniser import Answers, fit_arrays
-from edge_calibration.refitting import cross_validate, revalidate
-from edge_calibration.splits import Fold, Plan, plan_validation, queries_of, steady_folds
+from edge_calibration.recogniser import fit_arrays
+from edge_calibration.refitting import revalidate
+from edge_calibration.splits import Plan, plan_validation, queries_of
 from edge_calibration.validation import Validation, validate
 from edge_galleries.arrays import Arrays, pack, unpack
 from edge_galleries.bundle import Store
-from edge_galleries.cache import Entry
 from edge_galleries.manifest import Recognition, StoredPhoto
 from edge_galleries.settings import AnomalySetting, Settings
 from edge_galleries.writer import Writer
 from edge_runtime.anomaly.fitting import mark_notes, read_gallery
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
+from edge_runtime.gallery.accuracy import CrossCheck, class_accuracy, folds_for, with_both_stages
 from edge_runtime.gallery.first_stage import with_cascade
-from edge_runtime.gallery.loading import class_numbers, load_gallery
+from edge_runtime.gallery.loading import class_numbers
+from edge_runtime.gallery.strays import stray_notes
 from edge_runtime.inputs.names import natural_key
 from edge_runtime.machine import one_blas_thread
 
 log = logging.getLogger(__name__)
-
-_UNASKED = -1  # Beside 0 for wrong and 1 for right.
 
 Identity = tuple[str, str, tuple[int, int], str | None]
 
@@ -83,15 +81,15 @@ def fit_gallery(
     unknown_rate: float,
     good: Sequence[str] = (),
     anomaly: AnomalySetting | None = None,
-) -> tuple[Recognition, Validation]:
+) -> tuple[Recognition, Validation, CrossCheck]:
     """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
     bare = _bare(photos, division.labels, division.parts.groups, division.parts.alike)
     gallery = read_gallery(writer, photos, bare, good, anomaly)
     log.info("Choosing the settings by cross-validation.")
     with one_blas_thread():
         validation = validate(gallery, division.plan, unknown_rate)
-        right = _measure(photos, gallery, validation.settings)
-        return _store(writer, photos, gallery, validation.settings, right, good, turnover=0), validation
+        check = CrossCheck.run(photos, gallery, validation.settings)
+        return _store(writer, photos, gallery, validation.settings, check, good, turnover=0), validation, check
 
 
 def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recognition) -> Refit:
@@ -105,36 +103,29 @@ def refit_gallery(writer: Writer, photos: Sequence[StoredPhoto], before: Recogni
         log.info("The gallery has changed so much that its settings are chosen again.")
     bare = _bare(photos, labels, *_regroup(writer, photos, before, fitted, {each[0] for each in old ^ new}))
     gallery = read_gallery(writer, photos, bare, before.good, before.settings.anomaly)
-    for note in mark_notes(photos, gallery, {each[1] for each in new - old}):
-        log.warning("%s", note)
-    folds = _folds(photos, gallery, urgent=new - old)
+    folds = folds_for(photos, gallery, urgent=[_identity(photo) not in old for photo in photos])
     with one_blas_thread():
         settings, answers = revalidate(gallery, folds, before.settings, choose=choose)
-        right, rows = _marks(gallery, folds, answers), queries_of(folds)
-        recognition = _store(writer, photos, gallery, settings, right, before.good, 0 if choose else turnover)
+        check, rows = CrossCheck(folds, answers), queries_of(folds)
+        recognition = _store(writer, photos, gallery, settings, check, before.good, 0 if choose else turnover)
         if before.cascade:
-            recognition = with_cascade(writer, recognition, folds, answers)
-    marks = (right[own][right[own] != _UNASKED] for own in rows_by(labels))
+            recognition = with_both_stages(writer, with_cascade(writer, recognition, folds, answers), check)
+    added = {each[1] for each in new - old}
+    for note in (
+        *mark_notes(photos, gallery, added),
+        *stray_notes(photos, gallery, rows, [answers] if answers else [], added),
+    ):
+        log.warning("%s", note)
+    right = class_accuracy(writer, recognition)
+    marks = ([right[row] for row in own if right[row] is not None] for own in rows_by(labels))
     return Refit(
         recognition,
-        {name: float(each.mean()) if len(each) else None for name, each in zip(names, marks, strict=True)},
+        {name: each.count(True) / len(each) if each else None for name, each in zip(names, marks, strict=True)},
         [
             Lookalike(photos[each.row], names[each.looks_like], each.score, each.own_score)
             for each in (suspects([answers], labels[rows], rows, len(rows)) if answers else ())
         ],
     )
-
-
-def class_accuracy(store: Store, recognition: Recognition) -> list[bool | None]:
-    """For each of its photos, whether cross-validation gives the right label. None where it was not asked about."""
-
-    def measure() -> Arrays:
-        with one_blas_thread():
-            return {"right": _measure(recognition.photos, load_gallery(store, recognition), recognition.settings)}
-
-    if "right" not in (arrays := unpack(store.read(recognition.arrays))):  # Format 1 did not store it.
-        arrays = Entry("accuracy", recognition).get(measure)
-    return [None if mark == _UNASKED else bool(mark) for mark in arrays["right"].tolist()]
 
 
 def _classes(photos: Sequence[StoredPhoto]) -> tuple[tuple[str, ...], np.ndarray]:
@@ -180,34 +171,19 @@ def _bare(photos: Sequence[StoredPhoto], labels: np.ndarray, groups: np.ndarray,
     return Gallery([], labels, groups, np.isin(np.arange(len(jitter)), alike), jitter)
 
 
-def _folds(photos: Sequence[StoredPhoto], gallery: Gallery, urgent: Collection[Identity] = ()) -> list[Fold]:
-    facts = [(zlib.crc32(photo.sha256.encode()), photo.learned, _identity(photo) in urgent) for photo in photos]
-    return steady_folds(gallery.labels, gallery.groups, *map(np.array, zip(*facts, strict=True)))
-
-
-def _measure(photos: Sequence[StoredPhoto], gallery: Gallery, settings: Settings) -> np.ndarray:
-    folds = _folds(photos, gallery) if gallery.labels.any() else []
-    return _marks(gallery, folds, cross_validate(gallery, folds, settings) if folds else None)
-
-
-def _marks(gallery: Gallery, folds: Sequence[Fold], answers: Answers | None) -> np.ndarray:
-    right, rows = np.full(len(gallery.labels), _UNASKED, np.int8), queries_of(folds)
-    if answers and gallery.labels.any():  # One class cannot be wrong.
-        right[rows] = answers.scores.argmax(axis=1) == gallery.labels[rows]
-    return right
-
-
 def _store(
     writer: Writer,
     photos: Sequence[StoredPhoto],
     gallery: Gallery,
     settings: Settings,
-    right: np.ndarray,
+    check: CrossCheck,
     good: Sequence[str],
     turnover: float,
 ) -> Recognition:
     known = {"groups": gallery.groups, "alike": gallery.alike, "jitter": gallery.jitter}
-    arrays = pack({**fit_arrays(gallery, settings), **known, "right": right, "turnover": turnover})
+    arrays = pack(
+        {**fit_arrays(gallery, settings), **known, "right": check.marks(gallery.labels), "turnover": turnover}
+    )
     names = _classes(photos)[0]
     # A label stays good without photos, since removing and adding is how a class's photos are replaced.
     return Recognition(EMBEDDER, names, tuple(photos), settings, writer.put("arrays", "npz", arrays), tuple(good))

@@ -4,8 +4,10 @@ On a plain surface the network sees little but sensor noise, so a gallery from o
 than tomorrow's frames will. No frame this near to a class is called unknown.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace as with_fields
+from statistics import median_low
 
 import cv2
 import numpy as np
@@ -22,25 +24,18 @@ from edge_runtime.gallery.fitting import Division
 from edge_runtime.gallery.vectors import fresh_features
 from edge_runtime.progress import track
 
-_MANY_CLASSES = 100  # Past this, one photo of each is tried, and not two.
+_MANY_CLASSES = 100  # Past this, one photo of each is tried, and not three.
 
 
 def add_jitter(network: Network, photos: Sequence[StoredPhoto], division: Division) -> list[StoredPhoto]:
-    """The photos, with `jitter` measured on the first and last of each class that is not held out."""
-    pool = division.plan.held_out.reference
-    ends = [0] if len(division.names) > _MANY_CLASSES else [0, -1]
-    rows = {int(row) for label in range(len(division.names)) for row in pool[division.labels[pool] == label][ends]}
-    return _measured(network, photos, rows)
+    """The photos, with each class's `jitter` on one of them. Those that are held out are not tried."""
+    return _measured(network, photos, division.plan.held_out.reference.tolist())
 
 
 def add_new_jitter(network: Network, kept: Sequence[StoredPhoto], added: Sequence[StoredPhoto]) -> list[StoredPhoto]:
-    """`added`, with `jitter` measured on the first and last of each class that has none among the `kept` photos."""
+    """`added`, with a `jitter` for each class that has none among the `kept` photos."""
     measured = {photo.label for photo in kept if photo.jitter}
-    wanted = [(photo.label, row) for row, photo in enumerate(added) if photo.label not in measured]
-    lasts = dict(wanted)
-    return _measured(
-        network, added, {*dict(reversed(wanted)).values(), *(lasts.values() if len(lasts) <= _MANY_CLASSES else ())}
-    )
+    return _measured(network, added, (row for row, photo in enumerate(added) if photo.label not in measured))
 
 
 def shaken_features(network: Network, photo: StoredPhoto) -> list[Features]:
@@ -48,8 +43,19 @@ def shaken_features(network: Network, photo: StoredPhoto) -> list[Features]:
     return [canvas_features(network, with_fields(canvas, pixels=each)) for each in _shaken(canvas.pixels)]
 
 
-def _measured(network: Network, photos: Sequence[StoredPhoto], rows: set[int]) -> list[StoredPhoto]:
-    found = {row: _jitter(network, photos[row]) for row in track(sorted(rows), len(rows), "Trying camera noise")}
+def _measured(network: Network, photos: Sequence[StoredPhoto], rows: Iterable[int]) -> list[StoredPhoto]:
+    """Noise moves a blank or damaged photo so far that its class would take in every stranger.
+
+    So those of middling sharpness are tried, and the middle one of their jitters counts.
+    """
+    classes = defaultdict(list)
+    for row in sorted(rows, key=lambda row: photos[row].sharpness):
+        classes[photos[row].label].append(row)
+    reach, found = int(len(classes) <= _MANY_CLASSES), {}
+    for own in track(classes.values(), len(classes), "Trying camera noise"):
+        middle = len(own) // 2
+        tried = own[max(middle - reach, 0) : middle + reach + 1]
+        found[own[middle]] = median_low(_jitter(network, photos[row]) for row in tried)
     return [replace(photo, jitter=found.get(row, 0.0)) for row, photo in enumerate(photos)]
 
 

@@ -16,6 +16,7 @@ from edge_runtime.anomaly.fitting import mark_notes
 from edge_runtime.canvas import Canvas
 from edge_runtime.gallery.fitting import Division
 from edge_runtime.gallery.intake import Intake
+from edge_runtime.gallery.strays import stray_notes
 from edge_runtime.machine import processor_name
 
 _NAMES_SHOWN = 10
@@ -53,6 +54,7 @@ def build_report(
         notes=[
             *notes,
             *_alarms(recognition, division, validation),
+            *stray_notes(recognition.photos, validation.gallery, rows, answers),
             *intake.notes,
             *_notes(bundle, recognition, division, validation),
         ],

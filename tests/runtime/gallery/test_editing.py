@@ -34,7 +34,7 @@ def test_a_class_is_added_to_a_format_1_bundle_and_only_its_photos_are_embedded(
     monkeypatch.setattr(Network, "run", lambda *arguments: runs.append(1) or run(*arguments))
     write_class(tmp_path / "new", "red", 6)
     change, after = add(root, tmp_path / "new"), read_manifest(root)
-    assert len(runs) == 6 + 4  # Two photos are also shaken twice, for the camera's noise.
+    assert len(runs) == 6 + 6  # Three photos are also shaken twice, for the camera's noise.
     assert after.recognition.photos[:10] == before.recognition.photos
     assert (after.format, after.number, after.base, change.version) == (FORMAT, 2, before.id, after.id[:8])
     effects = {each.label: each for each in change.classes}
@@ -187,7 +187,27 @@ def test_remove_takes_files_tables_names_and_hashes(root, tmp_path):
     assert change.removed == [*(f"red/red{number}.png" for number in range(4)), "level/0.png"]
     assert remove(root, tmp_path / "red").notes[0].startswith("2 photo(s) of")
     assert read_manifest(root).recognition.labels == ("level", "upright")
-    assert max(photo.jitter for photo in read_manifest(root).recognition.photos[:4]) > 0.64  # It was level/0.png's.
+
+
+def jitter(root, label):
+    return max(photo.jitter for photo in read_manifest(root).recognition.photos if photo.label == label)
+
+
+def test_a_class_loses_a_removed_photos_jitter_only_while_it_has_another(root):
+    first, *_, last = (photo for photo in read_manifest(root).recognition.photos[:5] if photo.jitter)
+    for photo in (last, first):
+        remove(root, photo.name)
+        assert jitter(root, "level") == first.jitter < last.jitter
+
+
+@pytest.mark.parametrize("name", ["0.png", "z.png"])
+def test_a_misplaced_photo_does_not_set_the_jitter_of_its_class(root, tmp_path, name):
+    clean = copy_bundle(tmp_path / "clean")
+    write_class(tmp_path, "red", 6)
+    add(clean, tmp_path / "red")
+    save(tmp_path / "red" / name, picture("level", 9))  # A shift moves fine stripes far.
+    add(root, tmp_path / "red")
+    assert jitter(root, "red") == pytest.approx(jitter(clean, "red"), rel=0.5)
 
 
 def test_remove_never_guesses_between_two(root, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Refitting and loading, on made-up vectors in real files."""
 
 import hashlib
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,12 +12,15 @@ from edge_calibration import splits
 from edge_calibration.recogniser import Recogniser
 from edge_galleries.arrays import pack, unit, unpack
 from edge_galleries.cache import cache_folder
-from edge_galleries.manifest import Layout, StoredPhoto
-from edge_galleries.settings import FusionSetting, Settings
+from edge_galleries.manifest import Cascade, Layout, StoredPhoto
+from edge_galleries.settings import FusionSetting, Screening, Settings
 from edge_galleries.writer import writing
 from edge_runtime.embedding import EMBEDDER
-from edge_runtime.gallery import fitting, loading
-from edge_runtime.gallery.fitting import class_accuracy, divide, fit_gallery, refit_gallery
+from edge_runtime.gallery import first_stage, fitting, loading
+from edge_runtime.gallery.accuracy import class_accuracy
+from edge_runtime.gallery.effects import worse_classes
+from edge_runtime.gallery.first_stage import SMALL
+from edge_runtime.gallery.fitting import divide, fit_gallery, refit_gallery
 from edge_runtime.gallery.loading import load_gallery, load_recogniser
 from edge_runtime.gallery.vectors import stored_features
 
@@ -88,6 +92,32 @@ def test_a_mislabelled_photo_is_pointed_out(writer):
     assert [(each.photo, each.looks_like) for each in refit.lookalikes] == [(wrong[0], "2")]
     assert refit.accuracy["0"] == pytest.approx(10 / 11)
     assert class_accuracy(writer, refit.recognition) == [True] * 30 + [False]
+
+
+def test_a_new_photo_that_is_like_no_other_is_named(writer, caplog):
+    photos, odd = classes_of(writer, 3, 10), photos_of(writer, 8, 1, label="0")
+    grown = refit_gallery(writer, photos + odd, exported(writer, photos)).recognition
+    assert "unlike all the others: 8/0." in caplog.text
+    assert answers(writer, grown, photos_of(writer, 9, 5)) == [None] * 5
+    caplog.clear()
+    refit_gallery(writer, photos + odd + photos_of(writer, 1, [50]), grown)
+    assert not caplog.text
+
+
+def test_the_accuracy_and_the_check_of_publish_count_a_first_stage(writer, monkeypatch):
+    def with_small(photo, look):
+        return replace(photo, vectors={**photo.vectors, SMALL: writer.put("vectors", "npz", pack({"vector": look}))})
+
+    # The small network puts six photos of the class 0 in the class 1, and is sure of everything.
+    photos = classes_of(writer, 2, 20)
+    photos = [with_small(photo, np.eye(2)[int(not 6 <= row < 20)]) for row, photo in enumerate(photos)]
+    eager = Screening(1.0, Settings().confidence, -np.inf, np.inf, np.inf, 1.0)
+    monkeypatch.setattr(first_stage, "choose_screening", lambda *given: (eager, given[-1]))
+    before = replace(exported(writer, photos), cascade=Cascade(SMALL))
+    refit = refit_gallery(writer, photos, before)
+    assert refit.accuracy == {"0": 0.7, "1": 1}
+    (fall,) = worse_classes(writer, *(SimpleNamespace(recognition=each) for each in (before, refit.recognition)))
+    assert "'0' falls from 100% to 70%" in fall
 
 
 def test_a_new_tint_of_a_known_pattern_brings_colour_in(writer):
