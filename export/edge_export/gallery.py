@@ -20,7 +20,7 @@ from edge_galleries.errors import InputError
 from edge_galleries.manifest import Edit, Manifest, Patches, Precision, StoredPhoto, View
 from edge_galleries.settings import AnomalySetting
 from edge_galleries.writer import Writer
-from edge_runtime.anomaly.fitting import good_labels, noise_level
+from edge_runtime.anomaly.fitting import good_labels
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.engines.choice import choose
@@ -33,7 +33,7 @@ from edge_runtime.gallery.intake import Intake
 from edge_runtime.gallery.jitter import add_jitter, shaken_features
 from edge_runtime.gallery.replay import plan_replay
 from edge_runtime.gallery.reporting import build_report
-from edge_runtime.gallery.vectors import add_vectors, fresh_features, stored_features
+from edge_runtime.gallery.vectors import add_vectors, fresh_features
 from edge_runtime.inputs.depth import gallery_depth
 from edge_runtime.inputs.listing import Photo
 
@@ -73,16 +73,10 @@ def export_gallery(
 
     fp32 = choose(writer, store_model(writer, source, size.patches, size.shapes))
     photos = add_jitter(fp32, add_vectors(writer, fp32, _marked(photos, source)), division)
-    anomaly = None
-    if good:
-        least = noise_level(
-            lambda row: stored_features(writer, photos[row]),
-            np.array([photo.label in good for photo in photos]),
-            division.parts.groups,
-            lambda row: shaken_features(fp32, photos[row]),
-        )
-        anomaly = AnomalySetting(false_alarms, least)
-    recognition, validation, check = fit_gallery(writer, photos, division, unknown_rate, good, anomaly)
+    anomaly = AnomalySetting(false_alarms) if good else None
+    recognition, validation, check = fit_gallery(
+        writer, photos, division, unknown_rate, good, anomaly, lambda row: shaken_features(fp32, photos[row])
+    )
 
     def accuracy(network: Network) -> Accuracy | None:
         if not (trial := validation.held_out):

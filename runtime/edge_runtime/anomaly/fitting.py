@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from edge_calibration.anomaly.bank import Banks, odd_cells, oddness
 from edge_calibration.anomaly.marks import excess, find_ceilings
@@ -21,6 +22,8 @@ MOST_CLASSES = 200
 _NOISE_MARGIN = 1.25
 _SHAKEN = 8
 
+Shake = Callable[[int], list[Features]]  # From a photo's row to its copies with a camera's small changes.
+
 
 def good_labels(typed: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
     """The labels that `--good` names, as the gallery spells them. `labels` has one for each photo."""
@@ -35,14 +38,24 @@ def good_labels(typed: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def read_gallery(
-    store: Store, photos: Sequence[StoredPhoto], bare: Gallery, good: Sequence[str], asked: AnomalySetting | None
+    store: Store,
+    photos: Sequence[StoredPhoto],
+    bare: Gallery,
+    good: Sequence[str],
+    asked: AnomalySetting | None,
+    shake: Shake | None = None,
 ) -> Gallery:
-    """`bare` with its photos' features. With `good` labels, each keeps only its oddest cells."""
+    """`bare` with its photos' features. With `good` labels, each keeps only its oddest cells.
+
+    An export gives `shake`, to measure the least threshold. Edits keep that.
+    """
     if asked is None:
         return replace(bare, features=[stored_features(store, photo) for photo in photos])
     _check(good, [*{photo.sha256: photo.label for photo in photos}.values()])
     is_good = np.array([photo.label in good for photo in photos])
     banks = Banks.fit(lambda row: stored_features(store, photos[row]), is_good, bare.groups)
+    if shake:
+        asked = structs.replace(asked, least=noise_level(banks, is_good, shake))
     rows = track(enumerate(photos), len(photos), "Comparing with the good photos")
     features = [banks.compare(row, stored_features(store, photo)) for row, photo in rows]
     files = np.unique([photo.sha256 for photo in photos], return_inverse=True)[1]
@@ -63,14 +76,12 @@ def mark_notes(photos: Sequence[StoredPhoto], gallery: Gallery, among: Container
     ]
 
 
-def noise_level(
-    read: Callable[[int], Features], is_good: np.ndarray, groups: np.ndarray, shake: Callable[[int], list[Features]]
-) -> float:
-    """The least threshold, from copies of some good photos with a camera's small changes. Both callables take a row.
+def noise_level(banks: Banks, is_good: np.ndarray, shake: Shake) -> float:
+    """The least threshold, from the shaken copies of some good photos.
 
     Photos from one day can be so alike that tomorrow's noise alone would pass a threshold set on them.
     """
-    banks, rows = Banks.fit(read, is_good, groups), spread(np.flatnonzero(is_good).tolist(), _SHAKEN)
+    rows = spread(np.flatnonzero(is_good).tolist(), _SHAKEN)
     worst = [oddness(odd_cells([banks.compare(row, each) for each in shake(row)])).max() for row in rows]
     return _NOISE_MARGIN * float(np.median(worst))
 

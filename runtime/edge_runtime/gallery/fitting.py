@@ -21,7 +21,7 @@ from edge_galleries.bundle import Store
 from edge_galleries.manifest import Recognition, StoredPhoto
 from edge_galleries.settings import AnomalySetting, Settings
 from edge_galleries.writer import Writer
-from edge_runtime.anomaly.fitting import mark_notes, read_gallery
+from edge_runtime.anomaly.fitting import Shake, mark_notes, read_gallery
 from edge_runtime.canvas import Canvas
 from edge_runtime.embedding import EMBEDDER
 from edge_runtime.gallery.accuracy import CrossCheck, class_accuracy, folds_for, with_both_stages
@@ -81,10 +81,11 @@ def fit_gallery(
     unknown_rate: float,
     good: Sequence[str] = (),
     anomaly: AnomalySetting | None = None,
+    shake: Shake | None = None,
 ) -> tuple[Recognition, Validation, CrossCheck]:
     """Chooses every setting by validation, and then fits on all the photos, which must have their vectors."""
     bare = _bare(photos, division.labels, division.parts.groups, division.parts.alike)
-    gallery = read_gallery(writer, photos, bare, good, anomaly)
+    gallery = read_gallery(writer, photos, bare, good, anomaly, shake)
     log.info("Choosing the settings by cross-validation.")
     with one_blas_thread():
         validation = validate(gallery, division.plan, unknown_rate)

@@ -52,7 +52,8 @@ def test_a_shaken_photo_never_meets_a_bank_that_holds_it():
     random = np.random.default_rng(0)
     photos = [photo(random, part=AXES[1 + number]) for number in range(5)]
     # Cells of two photos are 60 degrees apart, which is a squared distance of about 1.
-    assert noise_level(photos.__getitem__, np.ones(5, bool), np.arange(5), lambda row: [photos[row]]) > 0.8
+    banks = Banks.fit(photos.__getitem__, np.ones(5, bool), np.arange(5))
+    assert noise_level(banks, np.ones(5, bool), lambda row: [photos[row]]) > 0.8
 
 
 def test_a_varied_class_or_tile_is_no_mark():
