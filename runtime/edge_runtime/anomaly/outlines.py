@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from edge_galleries.manifest import Shape
 from edge_runtime.anomaly.heat import Heat
 from edge_runtime.canvas import resize
 from edge_runtime.defects.region import Region, tight_box
@@ -33,10 +34,9 @@ def find_regions(heats: Sequence[Heat], pixels: np.ndarray) -> list[Region]:
         window = slice(start[1], end[1]), slice(start[0], end[0])
         left, top = np.floor(corner + start * step).astype(int).tolist()
         right, bottom = np.ceil(corner + end * step - 1e-6).astype(int).tolist()
-        mask = _outline(pixels[top:bottom, left:right], heat[window] * (zones[window] == number))
-        x, y, width, height = tight_box(mask)
-        box, mask = (left + x, top + y, width, height), mask[y : y + height, x : x + width]
-        regions.append(Region(box, mask, anomaly=round(peak, 4)))
+        crop = pixels[top:bottom, left:right]
+        x, y, mask = _enlarged(_outline(crop, heat[window] * (zones[window] == number)), crop.shape[:2])
+        regions.append(Region((left + x, top + y, mask.shape[1], mask.shape[0]), mask, anomaly=round(peak, 4)))
     return sorted(regions, key=lambda region: -(region.anomaly or 0))
 
 
@@ -87,8 +87,17 @@ def _outline(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
     small = cv2.GaussianBlur(resize(crop, shape).astype(np.float32), (0, 0), 1).reshape(*shape, -1)
     heat = cv2.resize(heat, shape[::-1], interpolation=cv2.INTER_LINEAR)
     zone = heat >= min(_REACH / 2, heat.max())
-    mask = zone if zone.all() else _standing_out(small - _surroundings(small, zone), zone, heat)
-    return cv2.resize(mask.astype(np.uint8), crop.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    return zone if zone.all() else _standing_out(small - _surroundings(small, zone), zone, heat)
+
+
+def _enlarged(mask: np.ndarray, shape: Shape) -> tuple[int, int, np.ndarray]:
+    """The x, y and pixels of what a shrunken mask marks at full size. Copying its rows is quicker than resizing it."""
+    numbers = np.arange(len(mask), dtype=np.float32)[:, None]
+    rows = cv2.resize(numbers, (1, shape[0]), interpolation=cv2.INTER_NEAREST)[:, 0].astype(int)
+    wide = cv2.resize(mask.astype(np.uint8), (shape[1], len(mask)), interpolation=cv2.INTER_NEAREST)
+    x, first, width, count = tight_box(wide)
+    y, end = rows.searchsorted([first, first + count]).tolist()
+    return x, y, wide[:, x : x + width][rows[y:end]]
 
 
 def _surroundings(pixels: np.ndarray, zone: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from edge_calibration.defects.characteristics import FURTHER, NAMES
-from edge_runtime.defects.features_colour import colour_features
+from edge_runtime.defects.features_colour import colour_features, grey_if_colourless
 from edge_runtime.defects.features_further import further_features
 from edge_runtime.defects.features_shape import polygon, shape_features
-from edge_runtime.defects.region import Region
+from edge_runtime.defects.region import Region, tight_box
 
 NEAR, FAR, ALONE = 0, 1, 2
 _NEAR_PIXELS = 100
@@ -18,23 +18,17 @@ _LEAST_MARGIN = 5
 
 def describe(pixels: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
     """(regions, 38) float32, raw. `pixels` is the 8-bit grey or BGR frame, and `regions` are all that it has."""
-    rows = []
-    for region, neighbour in zip(regions, _neighbour_distances(pixels, regions), strict=True):
-        window, inside = _with_background(pixels, region)
-        size = cv2.countNonZero(region.mask)
-        rows.append([*colour_features(window, inside), *shape_features(region.mask), size, neighbour])
-    return np.array(rows, np.float32).reshape(len(regions), len(NAMES))
+    return _features(pixels, regions, further=False)
 
 
 def measure(pixels: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
     """(regions, 53) float32: the 38 features, and then the further ones. A store keeps them all."""
-    rows = [further_features(*_with_background(pixels, each), each.box, pixels.shape[:2]) for each in regions]
-    return np.hstack([describe(pixels, regions), np.array(rows, np.float32).reshape(len(regions), len(FURTHER))])
+    return _features(pixels, regions, further=True)
 
 
 def outline(region: Region) -> list[tuple[int, int]]:
     """The corners of the region's largest piece, as x and y in the frame."""
-    return [(x, y) for x, y in (polygon(region.mask) + region.box[:2]).tolist()]
+    return [(x, y) for x, y in (polygon(region) + region.box[:2]).tolist()]
 
 
 def surroundings(image: np.ndarray, region: Region, across: int, down: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,8 +41,16 @@ def surroundings(image: np.ndarray, region: Region, across: int, down: int) -> t
     return window, inside
 
 
-def _with_background(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
-    return surroundings(pixels, region, *(max(side // 4, _LEAST_MARGIN) for side in region.box[2:]))
+def _features(pixels: np.ndarray, regions: Sequence[Region], further: bool) -> np.ndarray:
+    rows = []
+    for region, neighbour in zip(regions, _neighbour_distances(pixels, regions), strict=True):
+        window, inside = surroundings(pixels, region, *(max(side // 4, _LEAST_MARGIN) for side in region.box[2:]))
+        # A region that fills the frame is its own background.
+        window, outside = grey_if_colourless(window), 1 - inside if region.area < inside.size else inside
+        rows.append([*colour_features(window, inside, outside), *shape_features(region), region.area, neighbour])
+        if further:
+            rows[-1] += further_features(window, inside, outside, region, pixels.shape[:2])
+    return np.array(rows, np.float32).reshape(len(regions), len(NAMES) + further * len(FURTHER))
 
 
 def _neighbour_distances(pixels: np.ndarray, regions: Sequence[Region]) -> list[int]:
@@ -71,4 +73,8 @@ def _has_near(layers: np.ndarray, region: Region) -> bool:
     (row, column), reach = divmod(int(inside.argmax()), inside.shape[1]), int(_NEAR_PIXELS / 2**0.5)
     if others[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1].any():
         return True
-    return bool(cv2.distanceTransform(1 - inside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[others].min() <= _NEAR_PIXELS)
+    # Distances are dear, and a large region needs them only round its neighbours.
+    x, y, width, height = box = tight_box(others)
+    own, others = surroundings(inside, Region(box, others[y : y + height, x : x + width]), _NEAR_PIXELS, _NEAR_PIXELS)
+    distances = cv2.distanceTransform(1 - own, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    return bool(own.any() and distances[others > 0].min() <= _NEAR_PIXELS)

@@ -4,25 +4,42 @@ import cv2
 import numpy as np
 
 _NO_HUE = 360  # A grey pixel has none, and must not pass for red.
+_BINS = (_NO_HUE + 1, 256, 256)
+_STRIP_PIXELS = 2**16  # A large region's floats would fill hundreds of megabytes, and these stay in the cache.
 _LEVELS = np.arange(256)
 _CIRCLE = np.exp(1j * np.radians(np.arange(360)))
 _GREY = [0.0, 0.0, 1.0, 0.0]
 
 
-def colour_features(window: np.ndarray, inside: np.ndarray) -> list[float]:
+def colour_features(window: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> list[float]:
     """Twelve of the region, twelve of the rest of the window, and three differences between the two."""
-    outside = 1 - inside if not inside.all() else inside  # A region that fills the frame is its own background.
-    planes = cv2.split(window)
-    if not any(cv2.norm(planes[0], plane, cv2.NORM_INF) for plane in planes[1:]):
-        own, other = _histogram(planes[0], inside, 256), _histogram(planes[0], outside, 256)
+    if window.ndim == 2:
+        own, other = (_shares(_histogram(window, mask, 256)) for mask in (inside, outside))
         return [*_GREY, *_GREY, *_levels(own), *_GREY, *_GREY, *_levels(other), 0, 0, _difference(own, other)]
-    planes = _hsv(window)
-    owns, others = (
-        [_histogram(plane, mask, bins) for plane, bins in zip(planes, (_NO_HUE + 1, 256, 256), strict=True)]
-        for mask in (inside, outside)
-    )
+    counts = np.zeros((2, 3, _NO_HUE + 1))
+    for rows in _strips(window):
+        for channel, (plane, bins) in enumerate(zip(_hsv(window[rows]), _BINS, strict=True)):
+            counts[:, channel, :bins] += [_histogram(plane, mask[rows], bins) for mask in (inside, outside)]
+    owns, others = ([_shares(each[:bins]) for each, bins in zip(side, _BINS, strict=True)] for side in counts)
     values = [value for hue, *rest in (owns, others) for part in (_hues(hue), *map(_levels, rest)) for value in part]
     return values + list(map(_difference, owns, others))
+
+
+def grey_if_colourless(window: np.ndarray) -> np.ndarray:
+    """A grey camera's frames often come in three equal channels, and one is many times quicker to measure."""
+    if window.ndim == 2:
+        return window
+    grey = np.empty(window.shape[:2], np.uint8)
+    for rows in _strips(window):
+        cv2.cvtColor(window[rows], cv2.COLOR_BGR2GRAY, grey[rows])
+        if cv2.norm(cv2.cvtColor(grey[rows], cv2.COLOR_GRAY2BGR), window[rows], cv2.NORM_INF):
+            return window
+    return grey
+
+
+def _strips(window: np.ndarray) -> list[slice]:
+    rows = max(_STRIP_PIXELS // window.shape[1], 1)
+    return [slice(top, top + rows) for top in range(0, len(window), rows)]
 
 
 def _hsv(window: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -35,7 +52,10 @@ def _hsv(window: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _histogram(plane: np.ndarray, mask: np.ndarray, bins: int) -> np.ndarray:
-    counts = cv2.calcHist([plane], [0], mask, [bins], [0, bins]).ravel().astype(np.float64)
+    return cv2.calcHist([plane], [0], mask, [bins], [0, bins]).ravel().astype(np.float64)
+
+
+def _shares(counts: np.ndarray) -> np.ndarray:
     return counts / counts.sum()
 
 

@@ -3,27 +3,28 @@
 import cv2
 import numpy as np
 
+from edge_runtime.defects.region import Region
+
 _TOLERANCE = 1.0  # In pixels. The steps of a slanting line are no corners.
 _STRAIGHT = 170  # In degrees.
 
 
-def polygon(mask: np.ndarray) -> np.ndarray:
+def polygon(region: Region) -> np.ndarray:
     """(corners, 2) x and y, round the outside of the largest piece. A dot has one corner, and a line two."""
-    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     # Half the perimeter is the area between the centres of the outermost pixels and their outer edges.
-    contour = max(contours, key=lambda each: cv2.contourArea(each) + cv2.arcLength(each, True) / 2)
+    contour = max(region.contours, key=lambda each: cv2.contourArea(each) + cv2.arcLength(each, True) / 2)
     simple = cv2.approxPolyDP(contour, _TOLERANCE, True)
     return (contour if len(contour) <= 4 or len(simple) < 2 else simple)[:, 0]
 
 
-def shape_features(mask: np.ndarray) -> list[float]:
-    """Five of shape information, and four of shape complexity. `mask` is tight round the region."""
-    height, width = mask.shape
-    box = [cv2.countNonZero(mask) / mask.size, min(height, width) / max(height, width)]
-    corners = polygon(mask) @ np.array([1, 1j])
+def shape_features(region: Region) -> list[float]:
+    """Five of shape information, and four of shape complexity."""
+    height, width = region.mask.shape
+    box = [region.area / region.mask.size, min(height, width) / max(height, width)]
+    corners = polygon(region) @ np.array([1, 1j])
     corners = corners[_vertices(corners)[1] < _STRAIGHT] if len(corners) >= 3 else corners
     if len(corners) < 3:  # Too thin, or too round, for a polygon: its own rectangle stands in.
-        sides = np.add(cv2.minAreaRect(cv2.findNonZero(mask))[1], 1)
+        sides = np.add(cv2.minAreaRect(np.concatenate(region.contours))[1], 1)
         return [4, *box, 90, 90, sides.min() / sides.max(), 1, 0, 0]
     ratios, angles, leftward = _vertices(corners)
     followed = np.count_nonzero(leftward == _next(leftward)) / len(corners)

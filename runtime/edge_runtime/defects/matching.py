@@ -46,9 +46,9 @@ class Matcher:
         if not regions:
             return replace(result, defects=[])
         pixels = frame()
-        ranked = sorted(regions, key=lambda region: -(region.anomaly or _area(region)))[:MOST_LISTED]
+        ranked = sorted(regions, key=lambda region: -(region.anomaly or region.area))[:MOST_LISTED]
         defects = [
-            Defect(each.box, _area(each), outline(each), anomaly=each.anomaly and round(each.anomaly, 4))
+            Defect(each.box, each.area, outline(each), anomaly=each.anomaly and round(each.anomaly, 4))
             for each in ranked
         ]
         if past := self.past:
@@ -71,7 +71,3 @@ class Matcher:
         if len(found) < len(features):
             found += past.searcher.search(features[len(found) :], None, self._top_k)
         return found
-
-
-def _area(region: Region) -> int:
-    return int(np.count_nonzero(region.mask))

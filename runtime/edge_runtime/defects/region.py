@@ -1,7 +1,10 @@
 """One defect's pixels, whether somebody drew them or they were found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 from edge_galleries.manifest import Box
@@ -14,6 +17,15 @@ class Region:
     label: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
     anomaly: float | None = None  # Of a region that was found: its highest score, where 1 is the threshold.
+
+    @cached_property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @cached_property
+    def contours(self) -> Sequence[np.ndarray]:
+        """Round the outside of each piece, in the mask's own pixels."""
+        return cv2.findContours(self.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
 
 
 def tight_box(mask: np.ndarray) -> Box:

@@ -32,6 +32,15 @@ def test_an_outline_follows_the_pixels_and_not_the_cells(colour):
     assert region.anomaly == 1.6
 
 
+def test_a_large_outline_comes_back_to_the_frames_own_pixels():
+    frame, cells = np.full((1500, 2000), 120, np.uint8), np.full((10, 10), 0.4, np.float32)
+    true = cv2.ellipse(np.zeros_like(frame), (1100, 650), (300, 120), 30, 0, 360, 1, -1) > 0
+    frame[true], cells[2:7, 3:8] = 30, 1.6
+    (region,) = find_regions([Heat((0, 0, 2000, 1500), cells)], frame)
+    assert overlap(painted([region], true.shape), true) > 0.97
+    assert all(edge.any() for edge in (*region.mask[[0, -1]], *region.mask.T[[0, -1]]))
+
+
 def test_a_defect_that_warms_every_cell_is_still_outlined_alone():
     frame, cells = np.full((200, 200), 120, np.uint8), np.full((10, 10), 1.2, np.float32)
     frame[45:55, 65:75], cells[2, 3] = 20, 4

@@ -139,6 +139,13 @@ def test_neighbours_agree_with_every_pair_of_pixels(seed):
     assert describe(masks[0], list(map(region_of, masks)))[:, -1].tolist() == far
 
 
+def test_a_large_region_is_measured_to_its_last_row():
+    pixels = np.full((600, 600, 3), 100, np.uint8)
+    pixels[549, 50:550] = RED  # The only colour, so all above it could pass for a grey frame.
+    row = describe(pixels, [block(50, 50, 500, 500)])[0]
+    assert row[4:12] == pytest.approx([255 / 500, 0, 2, 255, 100 + 100 / 500, 100, 2, 100])
+
+
 def test_further_features():
     pixels = np.full((100, 200), 150, np.uint8)
     pixels[10:20, 30:70] = 50
