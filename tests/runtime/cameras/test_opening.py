@@ -92,6 +92,19 @@ def test_an_inspector_watches_a_video_to_where_it_is_cut_short(tmp_path):
     assert (last.status, last.frame, "cut short" in last.reason) == ("not_inspected", before.frame + 1, True)
 
 
+def test_a_video_is_decoded_one_frame_ahead_and_none_is_overwritten(tmp_path):
+    path, frames = tmp_path / "a.avi", np.random.default_rng(0).integers(0, 255, (6, 32, 32, 3), np.uint8)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 25, (32, 32))
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+    with open_feed(CameraSettings(str(path)), must_open=True) as feed:
+        given = [feed.read(0).pixels for _ in range(3)]
+        feed._decoder.join()
+        assert feed._capture.get(cv2.CAP_PROP_POS_FRAMES) == 4
+    assert np.array_equal(given, frames[:3])
+
+
 class Webcam:
     """As V4L2 behaves: one size, no focus, and a manual control is refused while its automatic one is on."""
 
