@@ -5,6 +5,7 @@ Usage: python benchmarks/interfaces.py BUNDLE PHOTOS [BUNDLE PHOTOS]...
 A bundle may hold any features. Its PHOTOS, an image, a folder or a table, are of its own kind but not in its gallery.
 They are cut or mirrored to each size, and saved as JPEG files and as a Motion JPEG video, which is the camera.
 A bundle that matches defects but cannot find them also gets a mask of three spots, which a camera cannot give.
+It is an array where the frame is one, and otherwise a PNG file that is read for each frame.
 
 Python and HTTP are timed from a call to its result. Files and the camera are timed from one result of `edge-run` to
 the next, so reading ahead counts in their favour. Each figure is the mean, and p99 in brackets. Over fewer than a
@@ -123,7 +124,9 @@ def measure(bundle, source, folder):
             files = list(itertools.islice(itertools.cycle(distinct), 1 + count))
             arrays = {file: cv2.imread(str(file)) for file in distinct}
             runs = [
-                by_call(inspect, map(arrays.get, files)),
+                by_call(
+                    partial(inspect_with, mask and cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE)), map(arrays.get, files)
+                ),
                 by_call(inspect, files),
                 by_command(bundle, *files, *(["--mask", mask] if mask else [])),
                 None if mask else by_command(bundle, "--camera", save_video(folder / "camera.avi", files, size)),

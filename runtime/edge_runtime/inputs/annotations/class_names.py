@@ -16,6 +16,7 @@ NAME_FILES = (
     *("classes.txt", "obj.names", "labelmap.txt", "class_names.txt", "label_names.txt"),
 )
 YAML_SUFFIXES = (".yaml", ".yml")
+_LABEL_FOLDERS = re.compile(f"{MASK_FOLDERS.pattern}|obj_.+_data", re.IGNORECASE)  # The last is CVAT's, for YOLO.
 Colour = tuple[int, ...]  # Red, green and blue, or one grey value or palette index.
 
 
@@ -54,7 +55,7 @@ class ClassNames:
 def _data_set(folder: Path) -> list[Path]:
     """From a folder such as labels/train or train/labels up to the top of its data set, and no further."""
     above = [folder, *folder.parents[:4]]
-    top = next((at + 1 for at, each in enumerate(above[:3]) if MASK_FOLDERS.fullmatch(each.name)), 0)
+    top = next((at + 1 for at, each in enumerate(above[:3]) if _LABEL_FOLDERS.fullmatch(each.name)), 0)
     return above[: top + 1 + bool(split_named(above[top].name))]
 
 

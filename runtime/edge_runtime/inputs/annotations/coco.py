@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape
@@ -66,7 +67,7 @@ def read_coco(path: Path, document: dict[str, Any] | list[Any]) -> list[Drawing]
             if isinstance(each.segmentation, _Runs):
                 _check_runs(each.segmentation.size, sizes.setdefault(key, each.segmentation.size))
             pieces = _pieces(each)
-        notes = as_notes({**(each.attributes if isinstance(each.attributes, dict) else {}), "score": each.score})
+        notes = as_notes({**_attributes(each), "score": each.score})
         marks.setdefault(key, []).extend([Mark(place, pieces, names.get(category, ""), category, notes)] * bool(pieces))
     if bare:
         return [Drawing(path, key, each, sizes.get(key), listed=True, by_id=True) for key, each in marks.items()]
@@ -96,4 +97,16 @@ def _pieces(each: _Annotation) -> list[Piece]:
         return [partial(polygon, points_of(outline)) for outline in outlines if outline]
     if len(each.bbox or ()) != 4 or not each.bbox:
         raise ShapeError("has neither a segmentation nor a bbox")
-    return [partial(rectangle, points_of(each.bbox).cumsum(axis=0))]
+    corner, sides = points_of(each.bbox)
+    # CVAT gives a turned box as it was before the turn, with the degrees clockwise about its centre.
+    degrees = each.attributes.get("rotation") if isinstance(each.attributes, dict) else None
+    if not (isinstance(degrees, int | float) and 0 < abs(degrees) <= 360):
+        return [partial(rectangle, np.array([corner, corner + sides]))]
+    spokes = (sides * [[-1, -1], [1, -1], [1, 1], [-1, 1]] / 2) @ [1, 1j] * np.exp(1j * np.radians(degrees))
+    return [partial(polygon, corner + sides / 2 + np.column_stack([spokes.real, spokes.imag]))]
+
+
+def _attributes(each: _Annotation) -> dict[str, Any]:
+    """Without the rotation of 0 that CVAT gives every box."""
+    given = each.attributes if isinstance(each.attributes, dict) else {}
+    return {name: value for name, value in given.items() if (name, value) != ("rotation", 0)}

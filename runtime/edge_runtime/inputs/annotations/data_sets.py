@@ -7,7 +7,7 @@ from pathlib import Path
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.annotations.class_names import NAME_FILES, YAML_SUFFIXES, ClassNames
 from edge_runtime.inputs.annotations.drawing import Drawing
-from edge_runtime.inputs.annotations.files import FORMATS, read_annotations, read_json
+from edge_runtime.inputs.annotations.files import FORMATS, read_annotations, read_json, refuse_xml
 from edge_runtime.inputs.annotations.mask_images import MaskImage
 from edge_runtime.inputs.annotations.matching import Index, stem_of
 from edge_runtime.inputs.folders import PHOTO_SUFFIXES, find_files
@@ -18,6 +18,7 @@ from edge_runtime.inputs.names import as_text
 Entry = tuple[Drawing, Path | None]  # With the photo that it was drawn on, where that is known.
 
 _MASK_NAME = re.compile(r".+[ _.-]mask", re.IGNORECASE)
+_VOC_EXTRAS = {"SegmentationObject", "ImageSets"}  # Its masks of instances would pass for the photos.
 _NOT_LABELS = re.compile(r"(readme|licen[cs]e).*|train|val|test", re.IGNORECASE)
 
 
@@ -37,7 +38,8 @@ def read_data_set(path: Path, without_photos: bool = False) -> list[Entry]:
     """Where it may come `without_photos`, the images in a folder with no annotations are masks, whatever its name."""
     top, folder = top_of(path), _folder(path)
     drawings = [] if is_data_set(path) else read_annotations(folder / path.name, ClassNames())
-    files = find_files(top, PHOTO_SUFFIXES | {".json", ".txt"})
+    files = find_files(top, PHOTO_SUFFIXES | {".json", ".txt", ".xml"})
+    files = [file for file in files if not _VOC_EXTRAS.intersection(file.relative_to(top).parts)]
     images = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
     if is_data_set(path):
         classes = ClassNames(None if path.is_dir() else path)
@@ -45,6 +47,9 @@ def read_data_set(path: Path, without_photos: bool = False) -> list[Entry]:
         if without_photos and not drawings:
             drawings = [each for file in images if file.parent == folder for each in read_annotations(file, classes)]
     if not drawings:
+        for file in files:
+            if file.suffix.lower() == ".xml":
+                refuse_xml(file)
         raise InputError(f"{as_text(path)} holds no annotations; it needs {FORMATS}.")
     # Photos may lie beside their JSON in a folder called annotations, but nowhere else among masks.
     own = {each.file for each in drawings}

@@ -21,24 +21,25 @@ class Levels:
     rippled: bool = False  # It is or was a JPEG, so `values` are only near what was painted.
 
 
-def find_levels(pixels: np.ndarray, lossy: bool) -> Levels:
-    """From (height, width, 1 or 3) whole numbers that are not all 0."""
+def find_levels(pixels: np.ndarray, lossy: bool, blank: int = 0) -> Levels:
+    """From (height, width, 1 or 3) whole numbers that are not all 0. `blank` counts black ones that were cut out."""
     strength = _strongest(pixels)
     if lossy:
         if strength.max() <= LEAST_SOFT:
             raise ShapeError("is a JPEG too faint to tell defects from its noise; save it as PNG")
-        return _soft(pixels, strength, True)
+        return _soft(pixels, strength, True, blank)
     inside = strength > 0
+    one = pixels[np.unravel_index(inside.argmax(), inside.shape)]
+    if not any((inside & (pixels[..., channel] != value)).any() for channel, value in enumerate(one)):
+        return Levels(inside.view(np.uint8), one[None])
     painted = pixels[inside]
-    if (painted == painted[0]).all():
-        return Levels(inside.view(np.uint8), painted[:1])
     _, first, which = np.unique(_packed(painted), return_index=True, return_inverse=True)
     values, ranks = painted[first], np.zeros(inside.shape, np.float32)
     order = np.argsort(values.sum(axis=1), kind="stable")
     ranks[inside] = np.argsort(order)[which] + 1
     if strength.max() <= LEAST_SOFT or pixels.itemsize > 2 or _is_crisp(ranks, inside, int(strength.max())):
         return Levels(ranks.astype(np.int32), values[order])
-    return _soft(pixels, strength, False)
+    return _soft(pixels, strength, False, blank)
 
 
 def _is_crisp(ranks: np.ndarray, inside: np.ndarray, peak: int) -> bool:
@@ -52,12 +53,13 @@ def _is_crisp(ranks: np.ndarray, inside: np.ndarray, peak: int) -> bool:
     return count <= _FEW_CLASSES or np.mean(overlooked == 0) >= 0.5 or count == peak < 200 or 255 < count == peak
 
 
-def _soft(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> Levels:
+def _soft(pixels: np.ndarray, strength: np.ndarray, lossy: bool, blank: int) -> Levels:
     peak, spread = int(strength.max()), _spread(pixels)
     # A soft edge only falls away. JPEG leaves faint bumps beyond it, and a photo has them everywhere.
     bumps = strength[strength > cv2.dilate(strength, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))]
     clean = (spread <= 1) | (strength <= peak // 64) | (strength == peak)
-    if np.count_nonzero(bumps > _APART * peak) > 0.005 * strength.size and clean.mean() < 0.35:
+    size = strength.size + blank
+    if np.count_nonzero(bumps > _APART * peak) > 0.005 * size and np.count_nonzero(clean) + blank < 0.35 * size:
         raise ShapeError("looks like a photo, not a mask: little of it is black or of one flat colour")
     rippled = lossy or (pixels.itemsize == 1 and int(np.count_nonzero(bumps < LEAST_SOFT)) >= 16)
     calm = cv2.medianBlur(pixels, 3).reshape(pixels.shape) if rippled else pixels

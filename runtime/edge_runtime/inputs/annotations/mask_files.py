@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -27,18 +27,19 @@ class MaskPixels:
 def decode_mask(data: bytes, name: str, size: Shape) -> MaskPixels:
     image = ImageFile(data, name)
     check_size(image.size, size, name)
-    if data.startswith(formats.PNG_MAGIC) and data[25] == 3:
+    if (is_png := data.startswith(formats.PNG_MAGIC)) and data[25] == 3:
         return _indexed(data, name)
     lossy = data.startswith(b"\xff\xd8") or (data.startswith(b"RIFF") and b"VP8L" not in data)
-    mask = MaskPixels(image.decode(), lossy=lossy)
-    may_have_alpha = data[25] in (4, 6) if data.startswith(formats.PNG_MAGIC) else not data.startswith(b"\xff\xd8")
+    may_have_alpha = data[25] in (4, 6) if is_png else not data.startswith(b"\xff\xd8")
     if may_have_alpha and (encoded := formats.parse(data)):
         whole = cv2.imdecode(np.frombuffer(encoded.data, np.uint8), cv2.IMREAD_UNCHANGED)
         if whole is not None and whole.shape[2:] == (4,):
             if encoded.orientation != 1 and np.ptp(whole[..., 3]):
                 raise InputError(f"{name} has both transparency and an EXIF orientation; save it upright.")
-            return replace(mask, alpha=whole[..., 3] if encoded.orientation == 1 else None)
-    return mask
+            if encoded.orientation == 1:  # Only a PNG's colours are sure to be those that a second decoding would give.
+                colours = cv2.cvtColor(whole, cv2.COLOR_BGRA2BGR) if is_png else image.decode()
+                return MaskPixels(colours, cv2.extractChannel(whole, 3), lossy)
+    return MaskPixels(image.decode(), lossy=lossy)
 
 
 def _indexed(data: bytes, name: str) -> MaskPixels:

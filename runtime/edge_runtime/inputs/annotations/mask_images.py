@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_galleries.errors import InputError
 from edge_galleries.manifest import Shape
-from edge_runtime.defects.region import Region, tight_box
+from edge_runtime.defects.region import Region
 from edge_runtime.inputs.annotations.class_names import ClassNames, Colour, Names
 from edge_runtime.inputs.annotations.drawing import MAX_REGIONS, Drawing, check_size, limited
 from edge_runtime.inputs.annotations.levels import LEAST_SOFT, Levels, find_levels
@@ -43,7 +43,7 @@ def mask_regions(mask: np.ndarray | bytes, size: Shape) -> list[Region]:
     check_size((mask.shape[0], mask.shape[1]), size, "The mask")
     if not 0 <= mask.min() <= (peak := mask.max().item()) < 2**31:
         raise InputError("The mask holds values that are negative, huge or not numbers; use 0 for no defect.")
-    if mask.dtype.kind == "b" or (mask.dtype.kind == "f" and peak <= 1):
+    if mask.dtype.kind == "b" or (mask.dtype.kind == "f" and peak < 2):  # Resizing takes probabilities a little past 1.
         if (marked := mask > 0.5).shape[2:] in ((), (1,)):  # True can only mean a defect, however much it covers.
             ones = MaskPixels(marked.view(np.uint8))
             return [replace(region, label=None) for region in _regions(ones, "The mask", Names(), None)]
@@ -56,16 +56,18 @@ def mask_regions(mask: np.ndarray | bytes, size: Shape) -> list[Region]:
 def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> list[Region]:
     try:
         pixels = _on_black(mask)
-        x, y, width, height = tight_box(_painted(pixels))
-        if not width:
+        if not len(rows := _near(np.asarray(pixels.any(axis=(1, 2))))):
             return []
-        left, top = max(x - _REACH, 0), max(y - _REACH, 0)
-        crop = pixels[top : y + height + _REACH, left : x + width + _REACH]
-        levels = find_levels(crop, mask.lossy)
+        # Most of a mask is blank, so all else is done on the rows and columns that are not, pushed together.
+        crop = pixels[rows]
+        columns = _near(crop.any(axis=0).any(axis=1))
+        crop = crop.take(columns, axis=1)
+        blank = int((np.ptp(rows) + 1) * (np.ptp(columns) + 1)) - len(rows) * len(columns)
+        levels = find_levels(crop, mask.lossy, blank)
         if mask.palette is not None and (len(levels.values) > 4 or levels.sure is not None):
             # Its entries may be the steps of a soft edge.
             colours = mask.palette[crop[..., 0]] * (crop > 0)
-            if colours.any() and (shown := find_levels(colours, False)).sure is not None:
+            if colours.any() and (shown := find_levels(colours, False, blank)).sure is not None:
                 levels, mask = shown, replace(mask, palette=None)
         if len(levels.values) > MAX_REGIONS:
             raise ShapeError(f"has more than {MAX_REGIONS:,} different values, which is the limit")
@@ -73,7 +75,7 @@ def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> li
             levels = _without_ground(levels, mask.palette is None and levels.values.max() <= LEAST_SOFT)
     except ShapeError as error:
         raise InputError(f"{name} {error}.") from None
-    found = limited(_labelled(levels, _classes(levels, left, top), mask, names, label), name)
+    found = limited(_labelled(levels, _classes(levels, columns, rows), mask, names, label), name)
     return sorted(found, key=lambda region: (region.box[1], region.box[0]))
 
 
@@ -87,6 +89,8 @@ def _labelled(
     several = len(levels.values) > 1
     for value, parts in classes:
         own, number = _class_of(value, levels.rippled, mask, names)
+        if own.lower() == "background" and names.coloured:  # CVAT lets it have any colour, and it may fill a mask.
+            continue
         if not several and len(value) == 1 and (levels.sure is not None or value[0] in (255, 65535)):
             own, number = own if names.coloured else "", ""  # Plain white is no class.
         # Any binary mask has some value or colour, so a lone one says less than a label beside it.
@@ -99,9 +103,9 @@ def _on_black(mask: MaskPixels) -> np.ndarray:
     """(height, width, 1) for greys and (height, width, 3) RGB for colours, with 0 for what is transparent."""
     pixels, alpha = np.atleast_3d(mask.values), mask.alpha
     if pixels.shape[2] == 3:
-        tinted = any(
-            np.abs(pixels[..., 0].astype(np.int32) - pixels[..., each]).max() > 16 * mask.lossy for each in (1, 2)
-        )
+        painted = pixels[pixels.any(axis=(1, 2))]
+        first, *others = np.moveaxis(painted, 2, 0)
+        tinted = any((np.maximum(first, each) - np.minimum(first, each) > 16 * mask.lossy).any() for each in others)
         pixels = pixels[..., ::-1] if tinted else pixels[..., 1:2]
     if alpha is None or alpha.min() == alpha.max() > 0:
         return pixels
@@ -115,8 +119,9 @@ def _on_black(mask: MaskPixels) -> np.ndarray:
     return pixels * inside[..., None]
 
 
-def _painted(pixels: np.ndarray) -> np.ndarray:
-    return np.bitwise_or.reduce([pixels[..., each] != 0 for each in range(pixels.shape[2])]).view(np.uint8)
+def _near(painted: np.ndarray) -> np.ndarray:
+    """The numbers of the rows, or columns, that are within reach of a painted one."""
+    return np.flatnonzero(cv2.dilate(painted.view(np.uint8)[None], np.ones((1, 2 * _REACH + 1), np.uint8)))
 
 
 def _without_ground(levels: Levels, numbered: bool) -> Levels:
@@ -138,7 +143,7 @@ def _without_ground(levels: Levels, numbered: bool) -> Levels:
     return levels
 
 
-def _classes(levels: Levels, left: int, top: int) -> Iterator[tuple[Colour, Iterator[Region]]]:
+def _classes(levels: Levels, columns: np.ndarray, rows: np.ndarray) -> Iterator[tuple[Colour, Iterator[Region]]]:
     """Each class is split within its own box, so that a mask of many numbered instances is read once."""
     count, (height, width) = len(levels.values), levels.numbers.shape
     low, high = np.zeros((2, count + 1), np.int64), np.tile([[height - 1], [width - 1]], count + 1)
@@ -152,10 +157,12 @@ def _classes(levels: Levels, left: int, top: int) -> Iterator[tuple[Colour, Iter
         if y <= last_y and x <= last_x:
             box = np.s_[y : last_y + 1, x : last_x + 1]
             sure = None if levels.sure is None else levels.sure[box]
-            yield tuple(value), _parts(levels.numbers[box], number, sure, left + x, top + y)
+            yield tuple(value), _parts(levels.numbers[box], number, sure, columns[x:], rows[y:])
 
 
-def _parts(numbers: np.ndarray, number: int, sure: np.ndarray | None, left: int, top: int) -> Iterator[Region]:
+def _parts(
+    numbers: np.ndarray, number: int, sure: np.ndarray | None, columns: np.ndarray, rows: np.ndarray
+) -> Iterator[Region]:
     _, parts, stats, _ = cv2.connectedComponentsWithStats((numbers == number).view(np.uint8))
     alone = (
         stats[1:, cv2.CC_STAT_AREA].sum() == np.count_nonzero(numbers)
@@ -168,7 +175,7 @@ def _parts(numbers: np.ndarray, number: int, sure: np.ndarray | None, left: int,
             beside_more = np.count_nonzero(around) > area and not alone
             if beside_more or not sure[y : y + height, x : x + width][mask].any():
                 continue
-        yield Region((left + x, top + y, width, height), mask.view(np.uint8))
+        yield Region((int(columns[x]), int(rows[y]), width, height), mask.view(np.uint8))
 
 
 def _class_of(value: Colour, rippled: bool, mask: MaskPixels, names: Names) -> tuple[str, str]:

@@ -1,9 +1,11 @@
 """VGG Image Annotator 1 and 2: exported annotations, or a whole project."""
 
 import math
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import cv2
 import msgspec
@@ -62,26 +64,45 @@ def read_via(path: Path, document: dict[str, Any]) -> list[Drawing]:
     with reading(path, "as VIA"):
         entries = msgspec.convert(document.get("_via_img_metadata", document), dict[str, Any])
         declared = msgspec.convert(document.get("_via_attributes", {}), dict[str, dict[str, _Attribute]])
+    shown: Any = document
+    for key in ("_via_settings", "ui", "image", "region_label"):
+        shown = shown.get(key) if isinstance(shown, dict) else None
+    return read_images(path, entries, declared, as_label(shown))
+
+
+def read_images(
+    path: Path, entries: dict[str, Any], declared: dict[str, dict[str, _Attribute]], shown: str
+) -> list[Drawing]:
+    """`shown` names the attribute that the project writes beside each region."""
     images = []
     for key, entry in entries.items():
         with reading(path, f"image {as_label(key)[:100]}"):
             images.append(msgspec.convert(entry, _Image, strict=False))
-    used = {key for image in images for region in image.drawn() for key in as_notes(region.region_attributes)}
-    column = next((key for key in _CLASS if key in used), min(used - _NOTES) if len(used - _NOTES) == 1 else "")
-    # A drop-down list stores an option's id, which may be a mere number beside its description.
-    options = {as_label(key).lower(): each.options for key, each in declared.get("region", {}).items()}.get(column, {})
+    used = {key for image in images for region in image.drawn() for key in as_notes(region.region_attributes)} - _NOTES
+    column = next(
+        (key for key in (*_CLASS, as_label(shown).lower()) if key in used), min(used) if len(used) == 1 else ""
+    )
     drawings = []
     for image in images:
-        marks = []
+        marks, of_file = [], _described(image.file_attributes, declared.get("file", {}))
         for number, region in enumerate(image.drawn(), 1):
             with reading(path, f"region {number} of {as_label(image.filename)}"):
                 piece = _piece(region.shape_attributes)
-            notes = {**as_notes(image.file_attributes), **as_notes(region.region_attributes)}
-            label = notes.pop(column, "")
-            described = as_label(options.get(label)) if label.isdigit() else ""
-            marks.append(Mark(f"region {number}", [piece], described or label, notes=notes))
-        drawings.append(Drawing(path, image.filename, marks, listed=True))
+            notes = of_file | _described(region.region_attributes, declared.get("region", {}))
+            marks.append(Mark(f"region {number}", [piece], notes.pop(column, ""), notes=notes))
+        name = unquote(re.split("[?#]", image.filename)[0]) if "://" in image.filename else image.filename
+        drawings.append(Drawing(path, name, marks, listed=True))
     return drawings
+
+
+def _described(values: dict[str, Any], declared: dict[str, _Attribute]) -> dict[str, str]:
+    """Lists and tick boxes store an option's id, which may be a mere number beside its description."""
+    described = {}
+    for name, value in values.items():
+        options = declared[name].options if name in declared else {}
+        ids = [key for key, ticked in value.items() if ticked] if isinstance(value, dict) else [as_label(value)]
+        described[name] = [(each.isdigit() and as_label(options.get(each))) or each for each in ids]
+    return as_notes(described)
 
 
 def _piece(shape: _Shape) -> Piece:

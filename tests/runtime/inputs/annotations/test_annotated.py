@@ -101,6 +101,12 @@ YOLO = {
     "labels/val/1.txt": "1" + LINE[1:],
 }
 YOLO_FOUND = {"images/train/1.jpg": ["crack"], "images/val/1.jpg": ["pit"], "images/val/2.jpg": []}
+VOC = {
+    "labelmap.txt": "background:0,0,0::\npit:200,200,200::",
+    "ImageSets/Segmentation/default.txt": "a",
+    "SegmentationClass/a.png": mask(200),
+    "SegmentationObject/a.png": mask(1),
+}
 CVAT = {
     "annotations/instances_val.json": coco({"1.jpg": ["pit"]}),
     "images/train/1.jpg": None,
@@ -136,6 +142,13 @@ CVAT = {
         ),
         ({"images/a.jpg": None, "masks/a.png": mask(1, 2)}, "masks", {"images/a.jpg": ["class 1", "class 2"]}),
         ({"pit/Imgs/a.jpg": None, "pit/Imgs/a.png": mask(255)}, "", {"pit/Imgs/a.jpg": ["pit"]}),
+        (
+            {"obj.names": "crack", "train.txt": "data/obj_train_data/a.jpg"}
+            | {"obj_train_data/a.jpg": None, "obj_train_data/a.txt": LINE},
+            "",
+            {"obj_train_data/a.jpg": ["crack"]},
+        ),
+        (VOC | {"JPEGImages/a.jpg": None}, "", {"JPEGImages/a.jpg": ["pit"]}),
     ],
 )
 def test_a_tools_own_file_or_folder(tmp_path, monkeypatch, contents, given, expected):
@@ -185,6 +198,8 @@ def test_a_namesake_does_not_get_anothers_regions_but_a_copy_does(tmp_path):
     ("contents", "cause"),
     [
         ({"a.png": None}, "holds no annotations"),
+        ({"JPEGImages/a.jpg": None, "Annotations/a.xml": "<annotation><size>"}, "a.xml is Pascal VOC XML"),
+        (VOC, "photos that are not in"),
         ({"c.json": coco({"a.png": []})}, "photos that are not in .* such as a.png"),
         ({"c.json": coco({"a.png": []}), "x/a.png": None, "y/a.png": None}, "could be for"),
         ({"c.json": coco({"a.png": []}), "a.json": labelme("a.png", "pit"), "a.png": None}, "both annotate a.png"),

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from skimage import data
+from skimage import data, measure
 
 from edge_galleries.errors import InputError
 from edge_runtime.inputs.annotations import list_annotated, mask_regions, masks_for
@@ -226,6 +226,25 @@ def test_named_classes_beat_a_label_unless_there_is_only_one(tmp_path, file, tex
     (tmp_path / file).write_text(text)
     assert labels(read(save(tmp_path / "masks/a.png", mask), "stain")) == ["crack", "pit", "crack"]
     assert labels(read(save(tmp_path / "masks/b.png", classes(1, 1, 1)), "stain")) == ["stain"] * 3
+
+
+def test_probabilities_may_overshoot_a_little():
+    mask = classes(0.7, 1.001, 0.9, dtype=np.float32)
+    assert [each.box for each in mask_regions(mask, SIZE)] == BOXES
+
+
+def test_a_mask_that_is_all_a_coloured_background_has_no_defect(tmp_path):
+    (tmp_path / "labelmap.txt").write_text("background:0,128,0::\npit:200,0,0::")
+    assert read(save(tmp_path / "a.png", np.full((*SIZE, 3), (0, 128, 0), np.uint8))) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_regions_keep_their_places_and_pixels(seed):
+    rng, mask = np.random.default_rng(seed), np.zeros((300, 400), np.uint8)
+    for x, y, radius in rng.integers(0, (400, 300, 12), (12, 3)).tolist():
+        cv2.circle(mask, (x, y), radius, 255, cv2.FILLED)
+    expected = {(each.bbox[1::-1], each.image.tobytes()) for each in measure.regionprops(measure.label(mask))}
+    assert {(each.box[:2], each.mask.tobytes()) for each in mask_regions(mask, mask.shape)} == expected
 
 
 @pytest.mark.parametrize("mask", [WHITE > 0, WHITE.astype(np.int64), WHITE / 300 + 0.1, WHITE / 1.0, WHITE[..., None]])

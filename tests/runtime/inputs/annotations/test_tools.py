@@ -54,6 +54,19 @@ def via(shape, **attributes):
     return {"part7.png123": {"filename": "part7.png", "regions": regions, "file_attributes": {}}}
 
 
+def via3(xy, values=None, **parts):
+    """A project as VIA 3 saves it, with one region. `parts` are added to its own."""
+    project = {
+        "project": {"pname": "Unnamed VIA Project", "vid_list": ["1"]},
+        "config": {"ui": {"spatial_region_label_attribute_id": ""}},
+        "attribute": {"1": {"aname": "Flaw", "anchor_id": "FILE1_Z0_XY1", "type": 4, "options": {"c": "crack"}}},
+        "file": {"1": {"fid": "1", "fname": "part7.png", "type": 2, "loc": 1, "src": ""}},
+        "view": {"1": {"fid_list": [1]}},
+        "metadata": {"1_aB3dE5fG": {"vid": "1", "flg": 0, "z": [], "xy": xy, "av": values or {"1": "c"}}},
+    }
+    return {name: part | parts.get(name, {}) for name, part in project.items()}
+
+
 def runs(mask):
     return [0] * int(mask[0, 0]) + [len(list(run)) for _, run in itertools.groupby(mask.T.ravel())]
 
@@ -82,6 +95,18 @@ PATCH = base64.b64encode(cv2.imencode(".png", np.ones((10, 20), np.uint8))[1]).d
             "_via_img_metadata": via(VIA_SQUARE, Class="2"),
             "_via_attributes": {"region": {"Class": {"options": {"2": "crack"}}}},
         },
+        {
+            "_via_img_metadata": via(VIA_SQUARE, Class={"2": True, "3": False}),
+            "_via_attributes": {"region": {"Class": {"options": {"2": "crack", "3": "pit"}}}},
+        },
+        {"a": {**via(VIA_SQUARE)["part7.png123"], "filename": "https://cam.test/part%37.png?at=a/b"}},
+        via3([2, *BOX]),
+        via3([7, *np.ravel(SQUARE).tolist()]),
+        via3([6, *np.ravel(SQUARE).tolist(), 10, 6]),
+        via3([8, 30, 9, 14, 5, 22, 15, 10, 12]),
+        via3([2, *BOX], file={"1": {"fname": "Shot", "type": 2, "loc": 3, "src": "file:///C:/a%20b/part7.png"}}),
+        via3([2, *BOX], file={"2": {"fname": "part7.mp4", "type": 4}}, metadata={"gone": {"vid": 9, "xy": [1, 5, 5]}}),
+        coco({"bbox": BOX, "attributes": {"occluded": False, "rotation": 0.0}}),
         "\ufeff" + json.dumps(labelme({"points": SQUARE})),
     ],
 )
@@ -165,6 +190,52 @@ def test_an_instance_is_one_region_with_its_notes(read):
     assert [(each.label, each.notes) for each in read(via(VIA_SQUARE, cause="oil"))] == [(None, {"cause": "oil"})]
 
 
+def test_via_3_gives_options_by_their_text_and_the_shown_attribute_is_the_label(read):
+    attributes = {
+        "2": {"aname": "Origin", "type": 2, "options": {"0": "roll", "1": "oil", "2": "scale"}},
+        "3": {"aname": "Coil", "anchor_id": "FILE1_Z0_XY0", "type": 1, "options": {}},
+    }
+    document = via3(
+        [2, *BOX],
+        {"1": "c", "2": "2,0", "8": "of a deleted attribute"},
+        attribute=attributes,
+        metadata={"whole": {"vid": "1", "z": [], "xy": [], "av": {"3": "7,8"}}},
+        config={"ui": {"spatial_region_label_attribute_id": "1"}},
+    )
+    assert [(each.label, each.notes) for each in read(document)] == [
+        ("crack", {"origin": "scale, roll", "coil": "7,8"})
+    ]
+
+
+def test_via_2_describes_numbered_notes_and_the_shown_attribute_is_the_label(read):
+    document = {
+        "_via_settings": {"ui": {"image": {"region_label": "Fehler"}}},
+        "_via_img_metadata": via(VIA_SQUARE, Fehler="Riss", Ursache="1"),
+        "_via_attributes": {"region": {"Ursache": {"options": {"1": "Walze"}}}},
+    }
+    assert [(each.label, each.notes) for each in read(document)] == [("Riss", {"ursache": "Walze"})]
+
+
+def test_cvats_box_is_turned_clockwise_about_its_centre(read):
+    frame = painted(read(coco({"bbox": [20, 22, 40, 6], "attributes": {"rotation": 45}})))
+    assert (frame[15, 30], frame[35, 50], frame[15, 50], frame[25, 22]) == (1, 1, 0, 0)
+    assert int(frame.sum()) == pytest.approx(240, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.xml", '<?xml version="1.0"?>\n<annotations>\n  <version>1.1</version>', "CVAT's own XML.*COCO"),
+        ("a.XML", '\ufeff<annotation verified="yes">\r\n<folder>a</folder>\r\n<filename>', "Pascal VOC XML.*COCO"),
+        ("a.xml", "<settings/>", "no annotation format"),
+        ("a.zip", "PK", "unpack it"),
+    ],
+)
+def test_a_file_that_is_not_read_is_named_for_what_it_is(read, name, content, cause):
+    with pytest.raises(InputError, match=f"{name} is .*{cause}"):
+        read(content, name)
+
+
 def test_labelme_background_cuts_a_hole(read):
     hole = {"points": [[12, 7], [16, 30]], "shape_type": "rectangle", "label": "_background_"}
     (region,) = read(labelme({"points": SQUARE}, hole))
@@ -184,6 +255,11 @@ def test_labelme_background_cuts_a_hole(read):
         ),
         (via({"name": "circle", "cx": 0, "cy": 0, "r": 20}), math.pi * 100, (0, 0, 20, 20)),
         (via({"name": "polyline", "all_points_x": [20, 60], "all_points_y": [25, 25]}), 520, (15, 20, 51, 11)),
+        (via3([1, 40, 25]), math.pi * 25, (35, 20, 10, 10)),
+        (via3([3, 40, 25, 20]), math.pi * 400, (20, 5, 40, 40)),
+        (via3([9, 52, 41, 20, 25, 56, 13]), math.pi * 400, (20, 5, 40, 40)),
+        (via3([4, 40, 25, 20, 8]), math.pi * 160, (20, 17, 40, 16)),
+        (via3([5, 20, 25, 60, 25]), 520, (15, 20, 51, 11)),
     ],
 )
 def test_round_and_open_shapes(read, document, area, box):
@@ -218,6 +294,14 @@ def test_nothing_drawn_is_no_defect(read):
         (coco({"bbox": BOX, "image_id": 8}), "does not list"),
         (coco() | {"images": coco()["images"] * 2}, "same id"),
         (coco() | {"images": [{"id": 1, "file_name": "other.png"}]}, "nothing on part7.png"),
+        (coco() | {"images": []}, "lists no images"),
+        ({"_via_img_metadata": {}}, "lists no images"),
+        (via3([9, 1, 1, 2, 2, 5, 5]), "entry 1_aB3dE5fG, is a circle .* in a line"),
+        (via3([2, 10, 5]), "has 2 number.*needs 4"),
+        (via3([3, 10, None, 5]), "coordinate"),
+        (via3([12, 10, 5]), "kind 12"),
+        (via3([2, *BOX], view={"1": {"fid_list": [1, 2]}}), "several files"),
+        (via3([2, *BOX], file={"1": {"fname": "belt.mp4", "type": 4}}), "video"),
         ({"name": "a package"}, "no annotation format"),
         ('{"shapes": [', "not valid JSON"),
         pytest.param("[" * 200_000, "not valid JSON", id="nested"),
