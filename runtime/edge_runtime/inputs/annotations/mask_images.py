@@ -1,5 +1,6 @@
 """Masks saved as images or given as arrays. They know no instances, so each connected part of a class is a region."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -19,6 +20,7 @@ from edge_runtime.inputs.names import as_text
 
 _SPECK = 4  # Pixels.
 _REACH = 8  # Of JPEG's ripples, which stay within a block.
+_MOSTLY = 2 / 3  # Of both a mask and its border. Real defects seldom cover over half of both.
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,10 @@ def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> li
                 levels, mask = shown, replace(mask, palette=None)
         if len(levels.values) > MAX_REGIONS:
             raise ShapeError(f"has more than {MAX_REGIONS:,} different values, which is the limit")
-        if levels.numbers.shape == pixels.shape[:2]:
-            levels = _without_ground(levels, mask.palette is None and levels.values.max() <= LEAST_SOFT)
+        if levels.numbers.shape == pixels.shape[:2] and levels.numbers.all() and len(levels.values) > 1:
+            levels = _without_ground(levels)
+        elif mask.palette is not None or levels.values.max() > LEAST_SOFT:  # Class numbers are never inverted.
+            _refuse_inverted(levels.numbers, np.ix_(rows, columns), (pixels.shape[0], pixels.shape[1]))
     except ShapeError as error:
         raise InputError(f"{name} {error}.") from None
     found = limited(_labelled(levels, _classes(levels, columns, rows), mask, names, label), name)
@@ -124,23 +128,28 @@ def _near(painted: np.ndarray) -> np.ndarray:
     return np.flatnonzero(cv2.dilate(painted.view(np.uint8)[None], np.ones((1, 2 * _REACH + 1), np.uint8)))
 
 
-def _without_ground(levels: Levels, numbered: bool) -> Levels:
-    """Where nothing is black, the background is the class that fills most of the border.
+def _border(image: np.ndarray) -> np.ndarray:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
 
-    A painted mask may have been drawn in black on white. One that is `numbered` has not.
-    """
-    numbers = levels.numbers
-    border = np.concatenate([numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]])
-    if numbers.all() and len(levels.values) > 1:
-        ground = np.bincount(border).argmax()
-        renumbered = np.where(numbers == ground, 0, numbers - (numbers > ground))
-        return replace(levels, numbers=renumbered, values=np.delete(levels.values, ground - 1, axis=0))
-    if not numbered and border.all() and 0.5 < np.mean(numbers > 0) < 1:
+
+def _without_ground(levels: Levels) -> Levels:
+    """Where nothing is black, the background is the class that fills most of the border."""
+    numbers, ground = levels.numbers, np.bincount(_border(levels.numbers)).argmax()
+    renumbered = np.where(numbers == ground, 0, numbers - (numbers > ground))
+    return replace(levels, numbers=renumbered, values=np.delete(levels.values, ground - 1, axis=0))
+
+
+def _refuse_inverted(numbers: np.ndarray, places: tuple[np.ndarray, ...], size: Shape) -> None:
+    """A mask that was drawn in black on white. `numbers` are of those `places` in it, and the rest is black."""
+    if not 0.5 < (share := np.count_nonzero(numbers) / math.prod(size)) < 1:
+        return
+    marked = np.zeros(size, bool)
+    marked[places] = numbers > 0
+    if (border := _border(marked).mean()) == 1 or min(border, share) > _MOSTLY:
         raise ShapeError(
-            "marks its whole border and most of the image; a mask's background must be black, so invert it, or save "
-            "it as 0 and 1 if the defect is really that large"
+            "marks most of its border and of the image; a mask's background must be black, so invert it, or save it "
+            "as 0 and 1 if the defect is really that large"
         )
-    return levels
 
 
 def _classes(levels: Levels, columns: np.ndarray, rows: np.ndarray) -> Iterator[tuple[Colour, Iterator[Region]]]:

@@ -185,6 +185,12 @@ def test_a_defect_may_cover_the_whole_border_where_the_mask_cannot_be_inverted(t
         assert [(each.box, each.mask.sum()) for each in regions] == [((0, 0, 120, 90), area)]
 
 
+def test_a_wide_defect_at_one_side_is_not_taken_for_an_inverted_mask(tmp_path):
+    mask = np.zeros(SIZE, np.uint8)
+    mask[:, :75] = 255
+    assert [each.box for each in read(save(tmp_path / "a.png", mask))] == [(0, 0, 75, 90)]
+
+
 def test_a_full_mask_is_one_region():
     assert [each.box for each in mask_regions(np.ones(SIZE, bool), SIZE)] == [(0, 0, 120, 90)]
 
@@ -195,6 +201,8 @@ def test_a_full_mask_is_one_region():
         ("small.png", WHITE[:45, :60], "is for 60×45 pixels, but the image is 120×90.$"),
         ("turned.png", WHITE.T, "EXIF"),
         ("inverted.png", 255 - WHITE, "invert"),
+        ("inverted-at-the-border.png", 255 - np.roll(WHITE, -12, axis=1), "invert"),
+        ("inverted-band.png", np.repeat(np.uint8([255, 0, 255]), (70, 20, 30))[None].repeat(90, axis=0), "invert"),
         ("photo.png", NOISE, "looks like a photo"),
         ("grey-photo.jpg", NOISE[..., 0], "looks like a photo"),
         ("dark-photo.png", data.camera()[:360:4, :480:4], "looks like a photo"),
