@@ -6,7 +6,7 @@ from edge_calibration.features import Features
 from edge_galleries.arrays import Arrays
 from edge_galleries.manifest import Layout
 from edge_runtime.canvas import Canvas
-from edge_runtime.engines.contract import WrongAnswersError
+from edge_runtime.engines.contract import finite
 from edge_runtime.engines.network import Network
 from edge_runtime.windows import window_grid
 
@@ -22,9 +22,7 @@ def embed(network: Network, canvas: Canvas) -> Arrays:
     given = {"vectors": np.array([np.concatenate([each["embedding"], each["windows"][0]]) for each in outputs])}
     if "cells" in outputs[0]:
         given["cells"] = np.concatenate([each["cells"] for each in outputs])
-    if not all(np.isfinite(each).all() for each in given.values()):
-        raise WrongAnswersError(f"{network} gave values that are not numbers.")
-    return given
+    return {name: finite(each, network) for name, each in given.items()}
 
 
 def features_of(given: Arrays, layout: Layout, colour: tuple[float, float, float]) -> Features:

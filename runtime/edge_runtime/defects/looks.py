@@ -9,7 +9,7 @@ from edge_galleries.arrays import unit
 from edge_runtime.canvas import resize
 from edge_runtime.defects.features import surroundings
 from edge_runtime.defects.region import Region
-from edge_runtime.engines.contract import WrongAnswersError
+from edge_runtime.engines.contract import finite
 from edge_runtime.engines.network import Network
 
 MOST_SIDE = 224
@@ -42,7 +42,4 @@ def _look(network: Network, pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     # A user's own ONNX file may have no feature map. Its whole-image vector is then a map of one cell.
     cells = outputs["feature_map"][0] if "feature_map" in outputs else outputs["embedding"][None]
     cover = cv2.resize(mask.astype(np.float32), cells.shape[1::-1], interpolation=cv2.INTER_AREA)
-    look = unit(np.tensordot(cover, cells, 2))
-    if not np.isfinite(look).all():
-        raise WrongAnswersError(f"{network} gave values that are not numbers.")
-    return look
+    return unit(finite(np.tensordot(cover, cells, 2), network))

@@ -5,6 +5,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from edge_galleries.arrays import Arrays
 from edge_galleries.errors import InputError
 
@@ -15,6 +17,13 @@ class EngineError(InputError):
 
 class WrongAnswersError(EngineError):
     """An engine runs, but failed its self-test or the accuracy gate."""
+
+
+def finite(values: np.ndarray, network: object) -> np.ndarray:
+    """What the network gave, unless it overflowed on this frame, as a low precision can."""
+    if not np.isfinite(values).all():
+        raise WrongAnswersError(f"{network} gave values that are not numbers.")
+    return values
 
 
 class Engine(ABC):

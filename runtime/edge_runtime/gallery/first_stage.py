@@ -15,7 +15,7 @@ from edge_galleries.bundle import Store
 from edge_galleries.manifest import Cascade, Recognition, StoredPhoto
 from edge_galleries.writer import Writer
 from edge_runtime.canvas import Canvas, resize
-from edge_runtime.engines.contract import WrongAnswersError
+from edge_runtime.engines.contract import finite
 from edge_runtime.engines.network import Network
 from edge_runtime.gallery.loading import class_numbers
 from edge_runtime.progress import track
@@ -29,9 +29,7 @@ def small_vector(network: Network, canvas: Canvas) -> np.ndarray:
     number = canvas.layout.shape
     tiles = (resize(tile[0], network.model.shapes[number])[None] for tile in canvas.tiles())
     vector = np.sum([network.run(number, {"image": tile})["embedding"][0] for tile in tiles], axis=0)
-    if not np.isfinite(vector).all():
-        raise WrongAnswersError(f"{network} gave values that are not numbers.")
-    return unit(vector)
+    return unit(finite(vector, network))
 
 
 def add_small_vectors(writer: Writer, network: Network, photos: Sequence[StoredPhoto]) -> list[StoredPhoto]:

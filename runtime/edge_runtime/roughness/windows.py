@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_galleries.arrays import Arrays
 from edge_galleries.manifest import Box, Shape
-from edge_runtime.engines.contract import WrongAnswersError
+from edge_runtime.engines.contract import finite
 from edge_runtime.engines.network import Network
 from edge_runtime.roughness.texture import texture_features
 from edge_runtime.view import cut
@@ -59,10 +59,7 @@ def network_inputs(window: np.ndarray) -> Arrays:
 def run_windows(network: Network, inputs: Iterable[Arrays]) -> Arrays:
     """`joined` is (windows, 384), and `scores` is as `edge_calibration.roughness.answers` describes it."""
     runs = [network.run(0, each) for each in inputs]
-    outputs = {name: np.concatenate([each[name] for each in runs]) for name in OUTPUTS}
-    if not np.isfinite(outputs["scores"]).all():
-        raise WrongAnswersError(f"{network} gave values that are not numbers.")
-    return outputs
+    return {name: finite(np.concatenate([each[name] for each in runs]), network) for name in OUTPUTS}
 
 
 def grey_region(frame: np.ndarray, region: Box) -> np.ndarray:
