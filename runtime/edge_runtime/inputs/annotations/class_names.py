@@ -54,8 +54,8 @@ class ClassNames:
 
 def _data_set(folder: Path) -> list[Path]:
     """From a folder such as labels/train or train/labels up to the top of its data set, and no further."""
-    above = [folder, *folder.parents[:4]]
-    top = next((at + 1 for at, each in enumerate(above[:3]) if _LABEL_FOLDERS.fullmatch(each.name)), 0)
+    above = [folder, *folder.parents[:6]]
+    top = next((at + 1 for at, each in enumerate(above[:5]) if _LABEL_FOLDERS.fullmatch(each.name)), 0)
     return above[: top + 1 + bool(split_named(above[top].name))]
 
 

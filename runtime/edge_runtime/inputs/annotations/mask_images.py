@@ -73,10 +73,11 @@ def _regions(mask: MaskPixels, name: str, names: Names, label: str | None) -> li
                 levels, mask = shown, replace(mask, palette=None)
         if len(levels.values) > MAX_REGIONS:
             raise ShapeError(f"has more than {MAX_REGIONS:,} different values, which is the limit")
-        if levels.numbers.shape == pixels.shape[:2] and levels.numbers.all() and len(levels.values) > 1:
-            levels = _without_ground(levels)
-        elif mask.palette is not None or levels.values.max() > LEAST_SOFT:  # Class numbers are never inverted.
-            _refuse_inverted(levels.numbers, np.ix_(rows, columns), (pixels.shape[0], pixels.shape[1]))
+        if not _explained(levels, mask, names):
+            if levels.numbers.shape == pixels.shape[:2] and levels.numbers.all() and len(levels.values) > 1:
+                levels = _without_ground(levels)
+            elif mask.palette is not None or levels.values.max() > LEAST_SOFT:  # Class numbers are never inverted.
+                _refuse_inverted(levels.numbers, np.ix_(rows, columns), (pixels.shape[0], pixels.shape[1]))
     except ShapeError as error:
         raise InputError(f"{name} {error}.") from None
     found = limited(_labelled(levels, _classes(levels, columns, rows), mask, names, label), name)
@@ -90,7 +91,7 @@ def _labelled(
     names: Names,
     label: str | None,
 ) -> Iterator[Region]:
-    several = len(levels.values) > 1
+    several, explained = len(levels.values) > 1, _explained(levels, mask, names)
     for value, parts in classes:
         own, number = _class_of(value, levels.rippled, mask, names)
         if own.lower() == "background" and names.coloured:  # CVAT lets it have any colour, and it may fill a mask.
@@ -98,9 +99,17 @@ def _labelled(
         if not several and len(value) == 1 and (levels.sure is not None or value[0] in (255, 65535)):
             own, number = own if names.coloured else "", ""  # Plain white is no class.
         # Any binary mask has some value or colour, so a lone one says less than a label beside it.
-        chosen = ((own or label) if several else (label or own)) or (f"class {number}" if number else None)
+        chosen = ((own or label) if several or explained else (label or own)) or (f"class {number}" if number else None)
         for part in parts:
             yield replace(part, label=chosen, notes={"class": number} if several and label and not own else {})
+
+
+def _explained(levels: Levels, mask: MaskPixels, names: Names) -> bool:
+    """Whether a file names the background's colour and all of this mask's, so that nothing needs to be guessed."""
+    if "background" not in map(str.lower, names.coloured.values()):
+        return False
+    values = (_steady(tuple(each), levels.rippled, names) for each in levels.values.tolist())
+    return all(_colour_of(each, mask) in names.coloured for each in values)
 
 
 def _on_black(mask: MaskPixels) -> np.ndarray:
@@ -148,7 +157,7 @@ def _refuse_inverted(numbers: np.ndarray, places: tuple[np.ndarray, ...], size: 
     if (border := _border(marked).mean()) == 1 or min(border, share) > _MOSTLY:
         raise ShapeError(
             "marks most of its border and of the image; a mask's background must be black, so invert it, or save it "
-            "as 0 and 1 if the defect is really that large"
+            "as a grey image of 0 and 1 if the defect is really that large"
         )
 
 
@@ -189,10 +198,21 @@ def _parts(
 
 def _class_of(value: Colour, rippled: bool, mask: MaskPixels, names: Names) -> tuple[str, str]:
     """Its name if a file gives one, and its number or colour."""
-    if rippled:  # So that the same class has the same value in every file.
-        like = (each for each in names.coloured if np.abs(np.subtract(each, value)).max() <= 32)
-        value = next(like, tuple(min(round(each / 32) * 32, 255) for each in value))
-    own = names.in_mask(value)
-    if mask.palette is not None:
-        own = names.coloured.get(tuple(mask.palette[value[0]].tolist())) or own
+    value = _steady(value, rippled, names)
+    own = names.coloured.get(_colour_of(value, mask)) or names.in_mask(value)
     return own, str(value[0]) if len(value) == 1 else "#" + "".join(f"{each:02x}" for each in value)
+
+
+def _steady(value: Colour, rippled: bool, names: Names) -> Colour:
+    """So that the same class has the same value in every JPEG."""
+    if not rippled:
+        return value
+    like = (each for each in names.coloured if np.abs(np.subtract(each, value)).max() <= 32)
+    return next(like, tuple(min(round(each / 32) * 32, 255) for each in value))
+
+
+def _colour_of(value: Colour, mask: MaskPixels) -> Colour:
+    """Red, green and blue."""
+    if mask.palette is not None:
+        return tuple(mask.palette[value[0]].tolist())
+    return value if len(value) > 1 else value * 3

@@ -246,6 +246,16 @@ def test_a_mask_that_is_all_a_coloured_background_has_no_defect(tmp_path):
     assert read(save(tmp_path / "a.png", np.full((*SIZE, 3), (0, 128, 0), np.uint8))) == []
 
 
+@pytest.mark.parametrize("ground", [(0, 0, 0), (255, 255, 255), (0, 128, 0)])
+@pytest.mark.parametrize("folder", ["SegmentationClass", "SegmentationClass/line3/may/night"])
+def test_named_colours_need_no_guess_at_the_background_or_the_class(tmp_path, ground, folder):
+    (tmp_path / "labelmap.txt").write_text("background:{},{},{}::\nrust:250,50,83::".format(*ground))
+    mask = np.full((*SIZE, 3), (83, 50, 250), np.uint8)
+    mask[:30, :30] = ground
+    regions = read(save(tmp_path / folder / "a.png", mask), "night")
+    assert [(each.label, each.mask.sum()) for each in regions] == [("rust", 90 * 120 - 30 * 30)]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_scattered_regions_keep_their_places_and_pixels(seed):
     rng, mask = np.random.default_rng(seed), np.zeros((300, 400), np.uint8)
