@@ -93,7 +93,8 @@ def resize(image: np.ndarray, shape: Shape) -> np.ndarray:
         image = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
     shrunk = min(width, image.shape[1]), min(height, image.shape[0])
     # At these ratios, interpolating to twice the size and halving averages alike, in a third of the time.
-    if all(1.8 <= each <= 3.1 for each in (image.shape[0] / height, image.shape[1] / width)):
+    # Beyond them it skips pixels, and a hairline's contrast would depend on where it lies.
+    if all(1.8 <= each <= 2.5 for each in (image.shape[0] / height, image.shape[1] / width)):
         image = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
     image = cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA)
     return image if shrunk == (width, height) else cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC)

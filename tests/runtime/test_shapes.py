@@ -119,3 +119,13 @@ def test_a_large_jpeg_that_shrinks_as_it_decodes_gives_the_same_canvas(mode, ori
     assert sorted(small.shape[:2]) == [375, 500]
     assert (fast.size, fast.layout) == (whole.size, whole.layout)
     assert np.abs(fast.pixels.astype(int) - whole.pixels).mean() < 1.2
+
+
+@pytest.mark.parametrize("width", range(260, 1400, 38))
+def test_a_hairline_keeps_its_contrast_wherever_it_lies(width):
+    sums = []
+    for x in range(100, 130):
+        frame = np.zeros((round(width * 8 / 224), width), np.uint8)
+        frame[:, x] = 255
+        sums.append(int(resize(frame, (8, 224))[4].sum()))
+    assert max(sums) < 1.25 * min(sums)
