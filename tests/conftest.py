@@ -1,3 +1,4 @@
+import logging
 import os
 import runpy
 
@@ -27,6 +28,15 @@ def shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SURFACE_EDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def library_logging():
+    """A command that ran in this process has taken over our loggers, which would hide warnings from `caplog`."""
+    for package in ("edge_galleries", "edge_calibration", "edge_runtime", "edge_export"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

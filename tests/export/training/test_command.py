@@ -1,4 +1,3 @@
-import logging
 import shutil
 from pathlib import Path
 
@@ -17,9 +16,6 @@ QUICK = "--head-only --epochs 1 --side 32 --dim 8"
 def workplace(untrained, photos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    for package in ("edge_galleries", "edge_calibration", "edge_runtime", "edge_export"):
-        for setting in ("handlers", "propagate", "level"):  # The command changes them for good.
-            monkeypatch.setattr(logging.getLogger(package), setting, getattr(logging.getLogger(package), setting))
     shutil.copytree(photos, "photos")
     save_embedder(Path("start.pt"), untrained())
     torch.save(untrained().backbone.state_dict(), "bare.pt")

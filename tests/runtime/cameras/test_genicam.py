@@ -1,4 +1,3 @@
-import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -24,8 +23,7 @@ def test_a_triggered_gige_camera_numbers_its_lost_frames_and_is_set_up_again_aft
     assert done.returncode == 0, done.stderr
 
 
-def test_controls_are_read_back_and_a_missing_one_is_reported(until, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("edge_runtime"), "propagate", True)
+def test_controls_are_read_back_and_a_missing_one_is_reported(until, caplog):
     asked = {"width": 64, "height": 48, "pixel_format": "BayerRG8", "exposure_us": 9000, "gain": 1.5, "focus": 7}
     features = {"TestBoolean": True, "GainAuto": False}
     with open_feed(CameraSettings(EMULATED, features=features, **asked), must_open=True) as feed:

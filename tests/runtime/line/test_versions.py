@@ -1,7 +1,6 @@
 """A running station follows its bundle's versions."""
 
 import gc
-import logging
 import shutil
 import weakref
 
@@ -215,7 +214,6 @@ def test_a_manual_line_switches_only_when_told_by_http_a_plc_or_mqtt(start, root
 def test_a_version_that_fails_is_refused_everywhere_and_given_up(
     start, root, monkeypatch, caplog, more, spoil, words, tries
 ):
-    monkeypatch.setattr(logging.getLogger("edge_runtime"), "propagate", True)
     monkeypatch.setattr(versions, "RETRY_S", (0, 0))
     successor, current_id, loads, looks = Inspector.successor, versions.current_id, [], []
     monkeypatch.setattr(Inspector, "successor", lambda old: loads.append(1) or successor(old))

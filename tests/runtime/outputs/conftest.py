@@ -87,7 +87,6 @@ def output(line, tmp_path):
 
 
 @pytest.fixture
-def warnings(caplog, monkeypatch):
-    """The warnings so far, even after a command in this process has taken over the logger."""
-    monkeypatch.setattr(logging.getLogger("edge_runtime"), "propagate", True)
+def warnings(caplog):
+    """The warnings so far."""
     return lambda: [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]

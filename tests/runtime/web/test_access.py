@@ -77,8 +77,7 @@ def test_a_link_from_another_site_opens_the_page_and_nothing_else(line):
     assert [path for path, body in PATHS.items() if line.ask(path, body, **link).status != 403] == ["/"]
 
 
-def test_the_token_reaches_no_log_even_from_a_malformed_request(serve, caplog, capfd, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("edge_runtime"), "propagate", True)
+def test_the_token_reaches_no_log_even_from_a_malformed_request(serve, caplog, capfd):
     caplog.set_level(logging.DEBUG)
     line = serve(token=TOKEN)
     line.ask(f"/health?token={TOKEN}")
