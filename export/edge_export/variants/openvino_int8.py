@@ -16,7 +16,8 @@ def to_openvino_int8(graph: Path, samples: Sequence[Arrays]) -> tuple[bytes, byt
     import nncf
     import openvino
 
-    nncf.set_log_level(logging.ERROR)
+    # After the import, which sets it. NNCF's set_log_level would also silence any handler shared with other loggers.
+    logging.getLogger("nncf").setLevel(logging.ERROR)
     model = openvino.Core().read_model(graph)
     # Transformer mode leaves norms and residual sums in FP32, and smoothing moves outliers from the activations into
     # the weights. With the default settings an embedding keeps nothing of its direction.
