@@ -21,7 +21,7 @@ ROUNDS = 10
 
 
 def main(bundle, checkpoint=None):
-    network, device = Inspector(bundle).network, "cuda" if torch.cuda.is_available() else "cpu"
+    network, device = Inspector(bundle).surfaces.network, "cuda" if torch.cuda.is_available() else "cpu"
     if network.model.patches != "crops" or network.engine.gpu != (device == "cuda"):
         sys.exit(f"This needs a crops bundle, and one device for both. It has {network} and torch on {device}.")
     embedder = load_embedder(checkpoint)
